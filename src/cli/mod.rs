@@ -1,0 +1,87 @@
+//! The command line. Each command parses, calls and prints.
+
+mod demo;
+mod run;
+
+use clap::{Parser, Subcommand};
+use miette::IntoDiagnostic;
+use std::io::{IsTerminal, Write};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start every project, and run until stopped
+    Run(run::Arguments),
+    /// Try Downbeat on sample projects, with no account and no network
+    Demo(demo::Arguments),
+    /// Work with the built-in workflow
+    #[command(subcommand)]
+    Workflow(Workflow),
+    /// End what a killed Downbeat left running
+    #[command(hide = true)]
+    Reap { family: String },
+    /// Stand in for `codex app-server`
+    #[command(hide = true)]
+    StandInCodex {
+        #[arg(short)]
+        config: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+enum Workflow {
+    /// Print it, to be saved as WORKFLOW.md and customised
+    Print,
+}
+
+pub fn main() -> miette::Result<()> {
+    // A path that is broken across lines cannot be copied.
+    miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())))?;
+    match Cli::parse().command {
+        Command::Run(arguments) => block_on(run::run(arguments)),
+        Command::Demo(arguments) => block_on(demo::demo(arguments)),
+        Command::Workflow(Workflow::Print) => {
+            std::io::stdout().write_all(crate::settings::BUILT_IN.as_bytes()).into_diagnostic()
+        }
+        Command::Reap { family } => Ok(crate::process::end_family(&family)),
+        Command::StandInCodex { config } => {
+            block_on(async { crate::demo::stand_in_codex(config).await.into_diagnostic() })
+        }
+    }
+}
+
+/// One thread is plenty for waiting on others, and keeps memory small.
+fn block_on(work: impl Future<Output = miette::Result<()>>) -> miette::Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default()).into_diagnostic()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Cancelled by Ctrl-C, SIGTERM or a closed terminal. A second signal ends the process at once.
+fn stop_signal() -> miette::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, stop) = (signal(kind).into_diagnostic()?, stop.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() && !stop.is_cancelled() {
+                stop.cancel();
+            }
+            std::process::exit(130);
+        });
+    }
+    Ok(stop)
+}
+
+fn is_terminal() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}

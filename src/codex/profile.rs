@@ -1,0 +1,138 @@
+//! The sandbox, as arguments for Codex.
+
+use std::path::{Path, PathBuf};
+use toml::{Table, Value};
+
+/// The agent's profile, and the one for commands that Downbeat itself runs in a workspace.
+pub(super) const AGENT: &str = "downbeat";
+pub(super) const OWN: &str = "downbeat-own";
+
+/// Where people usually keep credentials, from their home folder.
+const CREDENTIALS: [&str; 27] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".netrc",
+    ".git-credentials",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".vault-token",
+    ".password-store",
+    ".claude",
+    ".claude.json",
+    ".docker/config.json",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".terraform.d/credentials.tfrc.json",
+    ".config/gh",
+    ".config/gcloud",
+    ".config/op",
+    ".config/git/credentials",
+    ".local/share/keyrings",
+    ".bash_history",
+    ".zsh_history",
+    "Library/Keychains",
+];
+/// Codex's login, settings and transcripts. Its skills and helper programs stay readable.
+const CODEX_PRIVATE: [&str; 10] = [
+    "auth.json",
+    ".credentials.json",
+    "config.toml",
+    "sessions",
+    "archived_sessions",
+    "shell_snapshots",
+    "memories",
+    "log",
+    "*.jsonl",
+    "*.sqlite*",
+];
+/// Sockets in the user's runtime folder that hand out secrets or start programs.
+const SESSION_SOCKETS: [&str; 4] = ["bus", "systemd", "keyring", "gnupg"];
+
+pub fn codex_home() -> PathBuf {
+    let home = || std::env::home_dir().unwrap_or_default().join(".codex");
+    std::env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map_or_else(home, PathBuf::from)
+}
+
+pub struct Profile {
+    pub workspace: PathBuf,
+    /// The agent may only read the workspace.
+    pub read_only: bool,
+    pub network: bool,
+    pub writable: Vec<PathBuf>,
+    /// Kept from being written, even inside the temporary folder.
+    pub readable: Vec<PathBuf>,
+    pub denied: Vec<PathBuf>,
+    /// Docker's socket is as good as root. A denial holds even for an approved command.
+    pub allows_docker: bool,
+    pub allows_ssh_agent: bool,
+    /// Set for commands, but not for Codex itself, which runs outside the sandbox.
+    pub env: Vec<(String, String)>,
+}
+
+impl Profile {
+    pub fn arguments(&self) -> Vec<String> {
+        // A trusted workspace could start programs outside the sandbox from its .codex/config.toml.
+        let untrusted = Table::from_iter([(key(&self.workspace), toml::toml! { trust_level = "untrusted" }.into())]);
+        let mut settings = vec![
+            format!("permissions.{AGENT}={}", self.permissions(self.read_only, self.network)),
+            format!("permissions.{OWN}={}", self.permissions(false, true)),
+            format!("default_permissions=\"{AGENT}\""),
+            format!("projects={}", Value::from(untrusted)),
+            // Snapshots hold the environment, and are denied.
+            "features.shell_snapshot=false".into(),
+        ];
+        settings.extend(
+            self.env
+                .iter()
+                .map(|(name, value)| format!("shell_environment_policy.set.{name}={}", Value::from(value.as_str()))),
+        );
+        settings.into_iter().flat_map(|setting| ["-c".into(), setting]).collect()
+    }
+
+    fn permissions(&self, read_only: bool, network: bool) -> Value {
+        let mut files = Table::new();
+        let mut rule =
+            |paths: &[PathBuf], access: &str| files.extend(paths.iter().map(|path| (key(path), access.into())));
+        rule(&self.readable, "read");
+        rule(&self.secrets(), "deny");
+        // Beneath a denied folder Codex ignores "read", so the folder that holds the workspace must stay open.
+        let denied = self.denied.iter().filter(|folder| !read_only || !self.workspace.starts_with(folder));
+        rule(&denied.cloned().collect::<Vec<_>>(), "deny");
+        if !read_only {
+            rule(&self.writable, "write");
+            rule(std::slice::from_ref(&self.workspace), "write");
+            // Codex protects these by default, which breaks a commit, and a merge that touches them.
+            let inside = toml::toml! { ".git" = "write" ".git/hooks" = "read" ".git/config" = "read" ".codex" = "write" ".agents" = "write" };
+            files.insert(":workspace_roots".into(), inside.into());
+        }
+        let base = if read_only { ":read-only" } else { ":workspace" };
+        toml::toml! { extends = base filesystem = files network = { enabled = network } }.into()
+    }
+
+    fn secrets(&self) -> Vec<PathBuf> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let under = |folder: Option<PathBuf>, names: &[&str]| {
+            folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect::<Vec<_>>()
+        };
+        let mut present =
+            [under(std::env::home_dir(), &CREDENTIALS), under(variable("XDG_RUNTIME_DIR"), &SESSION_SOCKETS)].concat();
+        present.extend(variable("SSH_AUTH_SOCK").filter(|_| !self.allows_ssh_agent));
+        if !self.allows_docker {
+            present.extend(under(Some("/var/run".into()), &["docker.sock"]));
+            present.extend(under(variable("XDG_RUNTIME_DIR"), &["docker.sock", "podman"]));
+        }
+        // Each rule is a mount, which a link cannot be, and which slows every command a little.
+        let present = present.iter().filter_map(|path| path.canonicalize().ok());
+        let codex_home = codex_home();
+        present.chain(under(Some(codex_home.canonicalize().unwrap_or(codex_home)), &CODEX_PRIVATE)).collect()
+    }
+}
+
+fn key(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

@@ -1,0 +1,47 @@
+//! Stand-ins for Linear, Slack, GitHub and the model, shared by the demo and the tests.
+//!
+//! Start at [`World`]. The stand-ins speak real HTTP and WebSocket to the real clients, remember
+//! what they are told, and refuse what the services would refuse.
+
+mod block_kit;
+mod codex;
+mod github;
+mod github_api;
+mod graphql;
+mod linear;
+mod model;
+mod page;
+mod samples;
+mod slack;
+mod slack_api;
+mod story;
+mod world;
+
+pub use codex::stand_in_codex;
+pub use github::{GitHub, REVIEWER};
+pub use linear::Linear;
+pub use model::{Model, Step};
+pub use slack::{ANA, BEN, BOT, GUEST, Slack, text_of};
+pub use story::{Options, play};
+pub use world::{Daemon, Fault, Services, World};
+
+/// The time, as the services write it.
+fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}
+
+fn string(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &serde_json::Value) -> std::slice::Iter<'_, serde_json::Value> {
+    value.as_array().map(Vec::as_slice).unwrap_or_default().iter()
+}
+
+/// Adds to a list, which may not be there yet.
+fn push(list: &mut serde_json::Value, item: serde_json::Value) {
+    match list.as_array_mut() {
+        Some(list) => list.push(item),
+        None => *list = vec![item].into(),
+    }
+}

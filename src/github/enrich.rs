@@ -1,0 +1,91 @@
+//! Adds what GraphQL does not say: who may write, and what failed checks logged.
+
+use super::GitHub;
+use crate::model::*;
+use http::Method;
+use secrecy::ExposeSecret;
+use std::time::Duration;
+use tokio::time::Instant;
+
+const PERMISSION_FRESHNESS: Duration = Duration::from_secs(3600);
+/// How much of a log's end is searched for the failure, and how much of that the agent gets.
+const LOG_WINDOW: usize = 256 << 10;
+const LOG_EXCERPT: usize = 4_000;
+const LOGS_A_READ: usize = 10;
+
+impl GitHub {
+    /// The pull request as it is now. `known` saves fetching its logs again.
+    pub async fn pull(&self, link: &PullRef, known: Option<&Pull>) -> Outcome<Option<Pull>> {
+        let Some(mut pull) = self.details(link).await? else { return Ok(None) };
+        let authors = pull.remarks.iter_mut().filter(|remark| !remark.ours).map(|remark| &mut remark.author);
+        let authors: Vec<&mut Author> =
+            authors.chain(pull.reactions.iter_mut().map(|reaction| &mut reaction.author)).collect();
+        for author in authors.into_iter().filter(|author| !author.bot && !author.login.is_empty()) {
+            author.can_write = self.can_write(&link.repo, &author.login).await?;
+        }
+        let failed: Vec<&mut Check> =
+            pull.checks.iter_mut().filter(|check| check.result == CheckResult::Failed && check.run > 0).collect();
+        for check in failed.into_iter().rev().take(LOGS_A_READ) {
+            let earlier =
+                known.iter().flat_map(|pull| &pull.checks).find(|it| it.run == check.run && it.result == check.result);
+            if let Some(earlier) = earlier {
+                check.detail = earlier.detail.clone();
+            } else if let Some(log) = self.log_end(&link.repo, check.run).await {
+                check.detail = format!("{}\n\n```\n{}\n```", check.detail, telling_end(&log)).trim().into();
+            }
+        }
+        Ok(Some(pull))
+    }
+
+    async fn can_write(&self, repo: &Repo, login: &str) -> Outcome<bool> {
+        let mut writers = self.writers.lock().await;
+        let key = format!("{repo} {login}");
+        if let Some((can_write, _)) = writers.get(&key).filter(|(_, at)| at.elapsed() < PERMISSION_FRESHNESS) {
+            return Ok(*can_write);
+        }
+        let can_write = match self.rest(Method::GET, repo, &format!("/collaborators/{login}/permission"), None).await {
+            Ok(found) => found["permission"] == "write" || found["permission"] == "admin",
+            Err(Failure::Refused(_)) => false,
+            Err(failure) => return Err(failure),
+        };
+        writers.insert(key, (can_write, Instant::now()));
+        Ok(can_write)
+    }
+
+    /// Only checks of GitHub Actions have a log. The client drops the token when it is redirected.
+    async fn log_end(&self, repo: &Repo, job: i64) -> Option<String> {
+        let url = format!("{}/repos/{repo}/actions/jobs/{job}/logs", self.rest_url);
+        let mut response =
+            self.http.get(url).bearer_auth(self.token.expose_secret()).send().await.ok()?.error_for_status().ok()?;
+        let mut end = Vec::new();
+        while let Some(chunk) = response.chunk().await.ok()? {
+            end.extend(chunk);
+            if end.len() > 2 * LOG_WINDOW {
+                end.drain(..end.len() - LOG_WINDOW);
+            }
+        }
+        Some(String::from_utf8_lossy(&end).into_owned())
+    }
+}
+
+/// What leads up to the last error, without the clean-up after it or the time on each line.
+fn telling_end(log: &str) -> String {
+    let mut lines: Vec<&str> = log.lines().collect();
+    if let Some(error) = lines.iter().rposition(|line| line.contains("##[error]")) {
+        lines.truncate(error + 1);
+    }
+    let bare = lines.into_iter().map(|line| match line.split_once(' ') {
+        Some((time, rest)) if time.parse::<jiff::Timestamp>().is_ok() => rest,
+        _ => line,
+    });
+    text::tail(&bare.collect::<Vec<_>>().join("\n"), LOG_EXCERPT)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_log_ends_at_its_error() {
+        let log = "2027-01-02T10:00:00.1234567Z expected 2, got 3\n2027-01-02T10:00:01.0Z ##[error]exit 1\n2027-01-02T10:00:02.0Z Cleaning up\n";
+        assert_eq!(super::telling_end(log), "expected 2, got 3\n##[error]exit 1");
+    }
+}

@@ -1,0 +1,20 @@
+//! Downbeat runs coding agents on the issues of many projects, watched from one Slack channel.
+//!
+//! `docs/architecture.md` says how the modules fit together. The library exists for the binary
+//! and its tests, and promises no stable interface.
+
+pub mod cli;
+mod codex;
+pub mod demo;
+pub mod github;
+pub mod linear;
+mod model;
+mod net;
+mod policy;
+mod process;
+mod settings;
+mod slack;
+mod store;
+mod supervisor;
+mod view;
+mod workspace;

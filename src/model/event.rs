@@ -1,0 +1,141 @@
+use super::*;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// Something new about one task.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// The tracker's current word on the issue.
+    Issue(Box<Issue>),
+    IssueGone,
+    Commented(Comment),
+    /// The forge's current word on a pull request.
+    Pull(Box<Pull>),
+    PullGone(PullRef),
+    Person(Person, Wish),
+    OwnersFound(Vec<Person>),
+    Agent(AgentEvent),
+    Published {
+        link: PullRef,
+        submission: Submission,
+    },
+    Shared {
+        caption: String,
+        url: String,
+    },
+    Cleared {
+        saved: Option<String>,
+        unblocked: Vec<Related>,
+    },
+    /// The tracker answered the oldest pending move.
+    Moved,
+    /// An effect can never be carried out.
+    Refused(Box<Effect>, String),
+}
+
+/// What a person asks of a task.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wish {
+    Select {
+        state: String,
+        at: Timestamp,
+    },
+    Reply(Reply),
+    Press(Action),
+    Assign(Person),
+    Unassign(Person),
+    /// Hands over an issue that is already under way.
+    Adopt,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub ts: String,
+    /// The id that its comment has in the tracker.
+    pub comment: String,
+    pub text: String,
+    pub files: Vec<PathBuf>,
+    /// Tells one edit of the reply from the next.
+    pub edit: Option<String>,
+}
+
+/// What a run reports.
+#[derive(Debug, Clone, PartialEq)]
+pub enum AgentEvent {
+    /// The issue has been read once more and still wants an agent.
+    Launched {
+        workspace: PathBuf,
+        branch: String,
+    },
+    /// The workspace is ready, with this content.
+    Prepared {
+        mark: String,
+    },
+    /// A new thread has the whole prompt. `replaces` says that an earlier one was lost.
+    ThreadBegan {
+        id: String,
+        replaces: bool,
+    },
+    /// These notes have reached the model.
+    Read(Vec<String>),
+    Progressed {
+        progress: Progress,
+        time: jiff::SignedDuration,
+        thread_tokens: u64,
+        helper_tokens: u64,
+        quota: Option<Quota>,
+    },
+    Asked(Question),
+    /// An urgent word for people, in the middle of a turn.
+    Said(String),
+    UsedGrant(String),
+    Submitted(Submission),
+    /// Called the tracker itself, with these texts.
+    CalledTracker(Vec<String>),
+    TurnEnded(TurnEnd),
+    /// The process has exited.
+    Ended(Option<RunFailure>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TurnEnd {
+    pub mark: String,
+    /// The checked-out commit, if nothing is changed on top of it.
+    pub clean_at: Option<String>,
+    pub last_words: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum RunFailure {
+    Error(String),
+    Overloaded(String),
+    /// The account is at fault, not the issue.
+    Account {
+        kind: OutageKind,
+        until: Option<Timestamp>,
+    },
+}
+
+impl From<Failure> for RunFailure {
+    fn from(failure: Failure) -> Self {
+        Self::Error(failure.to_string())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub commit: String,
+    pub title: String,
+    pub body: String,
+    pub summary: String,
+    pub answers: Vec<Answer>,
+}
+
+/// The agent's answer to one finding.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub finding: String,
+    pub fixed: bool,
+    pub reply: String,
+}

@@ -1,0 +1,152 @@
+//! Small things done to text everywhere.
+
+use jiff::SignedDuration;
+use sha2::{Digest, Sha256};
+
+/// At most `most` characters from the start, with an ellipsis if any were cut.
+pub fn head(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    let kept: String = text.chars().take(most.saturating_sub(1)).collect();
+    format!("{}…", kept.trim_end())
+}
+
+/// At most `most` characters from the end, where a log says what went wrong.
+pub fn tail(text: &str, most: usize) -> String {
+    let text = text.trim();
+    match text.char_indices().nth_back(most) {
+        None => text.to_owned(),
+        Some((cut, _)) => format!("…{}", text[cut..].chars().skip(2).collect::<String>()),
+    }
+}
+
+/// The text on one line, cut to `most` characters.
+pub fn line(text: &str, most: usize) -> String {
+    let words: Vec<&str> = text.split_whitespace().take(most).collect();
+    head(&words.join(" "), most)
+}
+
+/// Whether two names that people typed are the same, whatever their case and padding.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        name.trim().chars().flat_map(char::to_lowercase)
+    }
+    folded(a).eq(folded(b))
+}
+
+/// The candidate that `typed` most likely meant.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// The first sixteen hex digits of the SHA-256.
+pub fn digest(text: &str) -> String {
+    let hash = Sha256::digest(text);
+    hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A digest that survives a service reformatting the Markdown.
+pub fn gist(text: &str) -> String {
+    let letters = text.chars().filter(|c| c.is_alphanumeric());
+    digest(&letters.take(60).collect::<String>())
+}
+
+/// Keeps `@name` from calling anyone on GitHub, where `@codex` would start a cloud task.
+pub fn defuse(markdown: &str) -> String {
+    use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+    let (mut defused, mut copied, mut in_code) = (String::new(), 0, false);
+    for (event, range) in Parser::new(markdown).into_offset_iter() {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => in_code = true,
+            Event::End(TagEnd::CodeBlock) => in_code = false,
+            Event::Text(_) | Event::Html(_) if !in_code && range.start >= copied => {
+                for (at, _) in markdown[range.clone()].match_indices('@') {
+                    let at = range.start + at;
+                    if !markdown[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/') {
+                        defused += &markdown[copied..=at];
+                        defused.push('\u{200b}');
+                        copied = at + 1;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    defused + &markdown[copied..]
+}
+
+pub fn short_commit(commit: &str) -> &str {
+    commit.get(..7).unwrap_or(commit)
+}
+
+/// "1 file", "2 files".
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// "950", "12k", "1.4M".
+pub fn amount(number: u64) -> String {
+    match number {
+        0..1_000 => number.to_string(),
+        1_000..1_000_000 => format!("{}k", number / 1_000),
+        _ => format!("{}.{}M", number / 1_000_000, number / 100_000 % 10),
+    }
+}
+
+/// "40 s", "12 min", "2 h 5 min".
+pub fn span(time: SignedDuration) -> String {
+    match (time.as_hours(), time.as_mins() % 60) {
+        (0, 0) => format!("{} s", time.as_secs()),
+        (0, minutes) => format!("{minutes} min"),
+        (hours, 0) => format!("{hours} h"),
+        (hours, minutes) => format!("{hours} h {minutes} min"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(head("全角の題名", 5), "全角の題名");
+        assert_eq!(head("全角の題名", 4), "全角の…");
+        assert_eq!(tail("全角の題名", 5), "全角の題名");
+        assert_eq!(tail("全角の題名", 4), "…の題名");
+        assert_eq!(line(" a\n\n b\tc ", 80), "a b c");
+    }
+
+    #[test]
+    fn names_match_in_any_case_and_typos_find_their_word() {
+        assert!(same_name(" ÉTÉ ", "été"));
+        assert!(!same_name("Todo", "To do"));
+        assert_eq!(nearest("staus", ["assign", "status"]), Some("status"));
+        assert_eq!(nearest("deploy", ["assign", "status"]), None);
+    }
+
+    #[test]
+    fn mentions_are_defused_but_code_and_addresses_are_not() {
+        let text = "@codex fix, cc @ana, a@b.co, `@Override`\n\n```\n@test\n```";
+        assert_eq!(
+            defuse(text).replace('\u{200b}', "|"),
+            "@|codex fix, cc @|ana, a@b.co, `@Override`\n\n```\n@test\n```"
+        );
+    }
+
+    #[test]
+    fn figures_read_as_people_say_them() {
+        assert_eq!([950, 12_400, 1_450_000].map(amount), ["950", "12k", "1.4M"]);
+        let spans = [40, 720, 7200, 7500].map(|s| span(SignedDuration::from_secs(s)));
+        assert_eq!(spans, ["40 s", "12 min", "2 h", "2 h 5 min"]);
+    }
+}

@@ -1,0 +1,142 @@
+//! Takes in what the tracker and the forge say.
+
+use super::{Stage, Step};
+use crate::model::*;
+use jiff::SignedDuration;
+
+/// How long after a push the forge may still describe the head before it.
+const PUSH_LAG: SignedDuration = SignedDuration::from_secs(30);
+
+impl Step<'_> {
+    pub(super) fn issue_read(&mut self, issue: Issue) {
+        // A slow poll can arrive after the answer to our own later write.
+        if issue.updated_at < self.task.issue.updated_at {
+            return;
+        }
+        self.task.gone = !self.rules.covers(&issue);
+        let before = std::mem::replace(&mut self.task.issue, issue);
+        let Issue { key, title, description, .. } = &self.task.issue;
+        if self.task.work.thread.is_some() && (title, description) != (&before.title, &before.description) {
+            let description = description.as_deref().unwrap_or_default();
+            let text = format!("{key} was edited. It now reads:\n\n# {title}\n\n{description}");
+            self.leave(Note { id: format!("edit {}", text::digest(&text)), text, ..Note::default() });
+        }
+        if before.state.id != self.task.issue.state.id {
+            self.state_changed(before.state);
+        }
+    }
+
+    pub(super) fn commented(&mut self, comment: Comment) {
+        let Comment { id, author, body, at, by_person } = comment;
+        if !by_person || at < self.task.opened_at || self.task.agent_wrote.contains(&text::gist(&body)) {
+            return;
+        }
+        // Without a chat, a comment is the only way to call the agent back.
+        let wakes = !self.rules.has_chat;
+        let offer = (!wakes && self.is_at_rest()).then(|| id.clone());
+        let text = format!("{author} commented on the issue:\n\n{body}");
+        self.person_said(Note { id, text, wakes, ..Note::default() }, &body);
+        self.tell(Notice::Commented { author, body, offer });
+    }
+
+    /// Starts watching an attached pull request when none is watched.
+    pub(super) fn find_pull(&mut self) {
+        let watched = self.task.review.as_ref();
+        if watched.is_some_and(|review| review.pull.as_ref().is_none_or(|pull| pull.state != PullState::Closed)) {
+            return;
+        }
+        let is_new = |link: &PullRef| {
+            self.rules.repo.as_ref().is_none_or(|repo| repo.is(&link.repo))
+                && !self.task.past_pulls.iter().chain(watched.map(|review| &review.link)).any(|past| past.is(link))
+        };
+        let attached = self.task.issue.links.iter().filter_map(|link| PullRef::parse(link));
+        if let Some(link) = attached.filter(is_new).max_by_key(|link| link.number) {
+            self.watch(link);
+        }
+    }
+
+    fn watch(&mut self, link: PullRef) {
+        self.task.past_pulls.retain(|past| !past.is(&link));
+        let earlier = self.task.review.replace(Review { link, head_seen_at: self.now, ..Review::default() });
+        self.task.past_pulls.extend(earlier.map(|review| review.link));
+    }
+
+    pub(super) fn pull_read(&mut self, mut pull: Pull) {
+        let just_pushed = self.task.work.pushed.clone().filter(|(_, at)| self.now.duration_since(*at) < PUSH_LAG);
+        let Some(review) = self.task.review.as_mut().filter(|review| review.link.is(&pull.link)) else {
+            return;
+        };
+        if pull.state != PullState::Open && !review.seen_open {
+            // It ended before this work began, so its merge finishes nothing.
+            return self.pull_gone(&pull.link);
+        }
+        let known = review.pull.as_ref();
+        let lags = just_pushed.is_some_and(|(commit, _)| commit == review.head && commit != pull.head)
+            && known.is_some_and(|known| known.head == pull.head && known.state == pull.state);
+        if lags {
+            return;
+        }
+        if let Some(known) = known.filter(|known| known.head == pull.head) {
+            pull.conflicts = pull.conflicts.or(known.conflicts);
+        }
+        let (is_news, title) = (!review.seen_open, pull.title.clone());
+        if review.head != pull.head {
+            review.new_head(pull.head.clone(), self.now);
+        }
+        review.seen_open = true;
+        review.pull = Some(pull);
+        if is_news {
+            let link = review.link.clone();
+            self.tell(Notice::PullOpened { link, title });
+        }
+    }
+
+    pub(super) fn pull_gone(&mut self, link: &PullRef) {
+        let gone = self.task.review.take_if(|review| review.link.is(link));
+        self.task.past_pulls.extend(gone.map(|review| review.link));
+    }
+
+    pub(super) fn published(&mut self, link: PullRef, submission: Submission) {
+        let Submission { commit, title, summary, answers, .. } = submission;
+        if self.task.review.as_ref().is_none_or(|review| !review.link.is(&link)) {
+            self.watch(link.clone());
+        }
+        if let Some(review) = self.task.review.as_mut().filter(|review| review.head != commit) {
+            review.new_head(commit.clone(), self.now);
+        }
+        if !self.task.issue.links.contains(&link.url) {
+            self.emit(TrackerWrite::Attach(link.clone()));
+        }
+        let work = &mut self.task.work;
+        for proof in &mut work.proofs {
+            proof.commit.get_or_insert_with(|| commit.clone());
+        }
+        work.proofs.retain(|proof| proof.commit.as_ref() == Some(&commit));
+        work.pushed = Some((commit, self.now));
+        work.handover = work.handover.map(|_| Handover::Done);
+        work.summary = summary;
+        self.task.allowance.failures = 0;
+        self.answer_findings(answers);
+        if let Some(review) = self.task.review.as_mut().filter(|review| !review.seen_open) {
+            review.seen_open = true;
+            self.tell(Notice::PullOpened { link, title });
+        }
+    }
+
+    pub(super) fn shared(&mut self, caption: String, url: String) {
+        // Its upload can end after the push that followed it.
+        let handed_in = self.task.work.handover == Some(Handover::Done) || self.view().stage() == Stage::InReview;
+        let commit = self.task.work.pushed.clone().filter(|_| handed_in).map(|(commit, _)| commit);
+        self.task.work.proofs.push(Proof { caption, url, commit });
+    }
+}
+
+impl Review {
+    fn new_head(&mut self, head: String, now: jiff::Timestamp) {
+        let reactions = self.pull.iter().flat_map(|pull| &pull.reactions);
+        let remarks = self.pull.iter().flat_map(|pull| &pull.remarks);
+        self.stale = reactions.map(|r| r.id.clone()).chain(remarks.map(|r| r.id.clone())).collect();
+        self.head = head;
+        self.head_seen_at = now;
+    }
+}

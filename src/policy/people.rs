@@ -1,0 +1,232 @@
+//! What replies, buttons and the select do.
+
+use super::{APPROVAL_OPTIONS, Stage, Standing, Step, Verdict, View};
+use crate::model::*;
+
+impl Step<'_> {
+    pub(super) fn wished(&mut self, person: Person, wish: Wish) {
+        match wish {
+            Wish::Select { state, at } => self.selected(person, &state, at),
+            Wish::Reply(reply) => self.replied(person, reply),
+            Wish::Press(action) => self.pressed(person, action),
+            Wish::Assign(owner) => {
+                self.task.owners.retain(|known| known.id != owner.id);
+                self.task.owners.push(owner);
+            }
+            Wish::Unassign(owner) => {
+                self.task.owners.retain(|known| known.id != owner.id);
+                self.task.default_owners.retain(|known| known.id != owner.id);
+            }
+            Wish::Adopt => {
+                self.task.ours = true;
+                self.wished(person.clone(), Wish::Assign(person.clone()));
+                let todo = self.task.issue.state_named(&self.rules.names.todo).cloned();
+                if let Some(todo) = todo.filter(|_| self.view().stage() == Stage::Resting) {
+                    self.move_to(todo, Mover::Person(person));
+                }
+            }
+        }
+    }
+
+    fn selected(&mut self, person: Person, state: &str, at: jiff::Timestamp) {
+        let issue = &self.task.issue;
+        let Some(to) = issue.states.iter().find(|known| known.id == state).cloned() else {
+            return self.snap_back(&person, "That state no longer exists in Linear.");
+        };
+        if self.task.gone {
+            return self.snap_back(&person, "This issue is no longer in the project.");
+        }
+        if self.task.moves.last().map_or(&issue.state, |last| &last.to).id != to.id {
+            self.ask_move(Move { from: issue.state.id.clone(), to, at, mover: Mover::Person(person) });
+        }
+    }
+
+    fn replied(&mut self, author: Person, reply: Reply) {
+        if reply.text.trim_start().starts_with("//") {
+            return;
+        }
+        self.emit(TrackerWrite::Reply { author: author.clone(), reply: reply.clone() });
+        if self.task.phase != Phase::Open {
+            return;
+        }
+        let owners = self.task.people();
+        let from_owner = owners.is_empty() || owners.iter().any(|owner| owner.id == author.id);
+        let is_new = reply.edit.is_none();
+        let wakes = is_new && (from_owner || !self.is_at_rest());
+        let unread = self.task.notes.iter().find(|note| note.id == reply.comment);
+        let (id, verb) = match &reply.edit {
+            Some(edit) if unread.is_none() => (format!("{} {edit}", reply.comment), "edited their reply to read"),
+            _ => (reply.comment.clone(), "replied"),
+        };
+        let names = reply.files.iter().filter_map(|file| file.file_name()).map(|name| name.to_string_lossy());
+        let files: String = names.map(|name| format!("\n\n(Attached: {name})")).collect();
+        let is_image = |file: &std::path::PathBuf| {
+            mime_guess::from_path(file)
+                .iter()
+                .any(|kind| ["png", "jpeg", "gif", "webp"].contains(&kind.subtype().as_str()))
+        };
+        let note = Note {
+            id: id.clone(),
+            text: format!("{} {verb}:\n\n{}{files}", author.name, reply.text),
+            images: reply.files.iter().filter(|file| is_image(file)).cloned().collect(),
+            wakes: wakes || unread.is_some_and(|note| note.wakes),
+            reply: Some(reply.ts),
+        };
+        match is_new {
+            true => self.person_said(note, &reply.text),
+            false => self.leave(note),
+        }
+        if is_new && !wakes {
+            self.tell(Notice::Offer { author: author.name, note: id });
+        }
+    }
+
+    /// Whether no agent will read a message unless someone calls one back.
+    pub(super) fn is_at_rest(&self) -> bool {
+        matches!(self.view().stage(), Stage::InReview | Stage::Merging)
+            || matches!(self.task.hold, Some(Hold::Parked { .. } | Hold::Stopped { .. }))
+    }
+
+    /// Passes a person's words on. They answer any open question.
+    pub(super) fn person_said(&mut self, note: Note, words: &str) {
+        let (wakes, asked) = (note.wakes, self.task.question().cloned());
+        let choice = APPROVAL_OPTIONS.iter().position(|option| text::same_name(option, words));
+        self.leave(note);
+        if let (Some(Question { command: Some(command), .. }), Some(choice)) = (&asked, choice) {
+            self.decide(command, choice);
+        }
+        if wakes || asked.is_some() {
+            self.wake();
+        }
+    }
+
+    fn wake(&mut self) {
+        self.release();
+        self.task.allowance.machine_rounds = 0;
+        if self.is_at_rest() {
+            self.task.ours = true;
+            self.hand_over_findings();
+        }
+    }
+
+    fn decide(&mut self, command: &str, choice: usize) {
+        match choice {
+            0 => self.task.grants.push(command.into()),
+            1 => drop(self.desk.allowed.entry(self.task.project.clone()).or_default().insert(command.into())),
+            _ => {}
+        }
+    }
+
+    fn pressed(&mut self, person: Person, action: Action) {
+        if !self.view().offers(&action) {
+            let text = match action {
+                Action::Answer { .. } => {
+                    "That question is no longer open. A reply in the thread still reaches the agent."
+                }
+                Action::SendToAgent { .. } => "The agent has that message already.",
+                Action::Merge { .. } => {
+                    "That commit cannot be merged now. The card shows where the pull request stands."
+                }
+                _ => "That no longer applies. The card shows where the issue stands.",
+            };
+            return self.whisper(&person, text);
+        }
+        match action {
+            Action::Stop => self.task.hold = Some(Hold::Stopped { by: person.name }),
+            Action::Continue => {
+                if self.view().daily_overspend().is_some() {
+                    self.desk.today.charged = Spent::default();
+                }
+                self.task.ours = true;
+                self.wake();
+            }
+            Action::StartOver { .. } => match self.state_for(&self.rules.names.rework) {
+                Some(rework) => self.move_to(rework, Mover::Person(person)),
+                None => self.task.phase = Phase::StartingOver { sent: false },
+            },
+            Action::Merge { head } => {
+                if let Some(review) = &mut self.task.review {
+                    review.merge = Some(Merge { head, progress: MergeProgress::Wanted });
+                }
+                if let Some(merging) = self.state_for(&self.rules.names.merging) {
+                    self.move_to(merging, Mover::Person(person));
+                }
+            }
+            Action::Answer { option, .. } => self.answered(person, option),
+            Action::SendToAgent { note } => {
+                self.task.notes.iter_mut().filter(|unread| unread.id == note).for_each(|unread| unread.wakes = true);
+                self.wake();
+            }
+        }
+    }
+
+    /// The team's state of that name, if being in it makes anything happen.
+    fn state_for(&self, names: &[String]) -> Option<State> {
+        self.task.issue.state_named(names).filter(|state| self.rules.stage(state) != Stage::Resting).cloned()
+    }
+
+    fn answered(&mut self, person: Person, option: usize) {
+        let Some(asked) = self.task.question().cloned() else { return };
+        let Some(answer) = asked.options.get(option) else { return };
+        self.release();
+        self.tell(Notice::Answered { by: person.name.clone(), answer: answer.clone() });
+        let text = match &asked.command {
+            Some(command) => {
+                self.decide(command, option);
+                // A live agent is still waiting on the request itself.
+                if self.task.run.is_some() {
+                    return;
+                }
+                format!(
+                    "You asked to run `{command}` outside the sandbox. {} answered: {answer}. If allowed, ask for exactly that command again.",
+                    person.name
+                )
+            }
+            None => {
+                let text = format!("{} answered “{}”: {answer}", person.name, asked.text);
+                self.emit(TrackerWrite::Comment(text.clone()));
+                text
+            }
+        };
+        self.leave(Note { id: asked.id, text, wakes: true, ..Note::default() });
+    }
+}
+
+impl View<'_> {
+    /// The card's buttons.
+    pub fn actions(&self) -> Vec<Action> {
+        let head = self.task.review.as_ref().map(|review| review.head.clone()).unwrap_or_default();
+        let all =
+            [Action::Merge { head }, Action::Continue, Action::Stop, Action::StartOver { take: self.task.work.take }];
+        all.into_iter().filter(|action| self.offers(action)).collect()
+    }
+
+    /// Whether a button, which may be on an old message, applies now.
+    pub fn offers(&self, action: &Action) -> bool {
+        use Standing::*;
+        let standing = self.standing();
+        let at_rest = matches!(standing, Held(Hold::Parked { .. } | Hold::Stopped { .. }));
+        let settled = self.task.moves.is_empty();
+        match action {
+            Action::Stop => matches!(standing, Working | Held(Hold::Retrying { .. } | Hold::Asking(_))),
+            Action::Continue => {
+                at_rest || matches!(standing, OverBudget | Theirs | Review(Verdict::Person(Call::Circling(_))))
+            }
+            Action::StartOver { take } => {
+                settled
+                    && *take == self.task.work.take
+                    && self.task.work.workspace.is_some()
+                    && (at_rest || matches!(standing, Review(_)))
+            }
+            Action::Merge { head } => {
+                let is_open = self
+                    .task
+                    .pull()
+                    .is_some_and(|pull| pull.state == PullState::Open && !pull.draft && pull.head == *head);
+                settled && is_open && matches!(standing, Review(Verdict::Person(_) | Verdict::Nobody(_)))
+            }
+            Action::Answer { question, .. } => self.task.question().is_some_and(|asked| asked.id == *question),
+            Action::SendToAgent { note } => self.task.notes.iter().any(|unread| unread.id == *note),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Turns `config.toml`, `.env` and `WORKFLOW.md` into checked values.
+//!
+//! [`Settings::load`] refuses a file that is wrong as a whole. What is wrong with one project
+//! shows only in [`Settings::project`], so that the others can run.
+
+mod environment;
+mod file;
+mod front_matter;
+mod links;
+mod project;
+#[cfg(test)]
+mod tests;
+mod workflow;
+
+pub use environment::Environment;
+pub use file::{CommandFile, HookFile};
+pub use links::{Remote, channel_id, issue_key};
+pub use project::{Credential, ProjectSettings};
+pub use workflow::{Access, BUILT_IN, Briefing, Workflow};
+
+use file::{ConfigFile, ProjectFile};
+use miette::{LabeledSpan, NamedSource, Report, miette};
+use secrecy::SecretString;
+use std::{
+    collections::BTreeSet,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use url::Url;
+
+/// The most that a file which people type may hold.
+const MAX_FILE: u64 = 1 << 20;
+
+pub struct Settings {
+    /// The configuration file, whether or not there is one.
+    pub path: PathBuf,
+    pub environment: Environment,
+    pub data_dir: PathBuf,
+    pub slack: Option<SlackSettings>,
+    file: ConfigFile,
+    /// The same file untyped, for laying a project's tables over the top-level ones.
+    tables: config::Config,
+}
+
+pub struct SlackSettings {
+    pub channel: String,
+    pub api_url: Url,
+    pub bot_token: SecretString,
+    pub app_token: SecretString,
+    /// Who is called when an issue has nobody assigned in Slack.
+    pub owners: Vec<String>,
+    /// Guests and outsiders who are obeyed all the same.
+    pub allow: Vec<String>,
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> miette::Result<Self> {
+        let text = read_text(path).map_err(|error| {
+            let help = "Copy config.example.toml to config.toml, or name the file with --config.";
+            miette!(help = help, "{error}")
+        })?;
+        let settings = Self::parse(path, &text, Environment::beside(path)?)?;
+        if settings.project_names().is_empty() {
+            let help = "Add a [projects.NAME] table with `linear_project` and `repo`.";
+            return Err(miette!(help = help, "{} has no project to run", path.display()));
+        }
+        Ok(settings)
+    }
+
+    /// Symphony's way: each workflow file is a project, named after its folder.
+    pub fn of_workflows(workflows: &[PathBuf], config: Option<&Path>) -> miette::Result<Self> {
+        let first = workflows.first().map_or(Path::new("WORKFLOW.md"), PathBuf::as_path);
+        let mut settings = match config {
+            Some(path) => Self::parse(path, &read_text(path)?, Environment::beside(path)?)?,
+            // The workflow's folder is usually a repository, whose `.env` is the application's.
+            None => Self::parse(first, "", Environment::default())?,
+        };
+        let mut paths = Vec::new();
+        for workflow in workflows {
+            read_text(workflow)?;
+            let path = std::path::absolute(workflow).map_err(Report::from_err)?;
+            let project = ProjectFile { workflow: Some(path.clone()), ..ProjectFile::default() };
+            let name = project_name(&path, |name| settings.file.projects.contains_key(name));
+            settings.file.projects.insert(name, project);
+            paths.push(path.to_string_lossy().into_owned());
+        }
+        if config.is_none() {
+            // Symphony users start one process a workflow, and each needs a database to itself.
+            paths.sort();
+            let name = format!("downbeat-{}", &crate::model::text::digest(&paths.join("\n"))[..8]);
+            settings.data_dir.set_file_name(name);
+        }
+        Ok(settings)
+    }
+
+    fn parse(path: &Path, text: &str, environment: Environment) -> miette::Result<Self> {
+        let path = std::path::absolute(path).map_err(Report::from_err)?;
+        let file: ConfigFile = toml::from_str(text).map_err(|error| located(&path, text, &error))?;
+        let source = config::File::from_str(text, config::FileFormat::Toml);
+        let tables = config::Config::builder().add_source(source).build().map_err(Report::from_err)?;
+        let data_dir = match &file.data_dir {
+            Some(folder) => resolve(folder, &path),
+            None => directories::BaseDirs::new()
+                .map(|dirs| dirs.data_dir().join("downbeat"))
+                .ok_or_else(|| miette!(help = "Set `data_dir`.", "This user has no home folder"))?,
+        };
+        let slack = file.slack.as_ref().map(|slack| {
+            Ok::<_, Report>(SlackSettings {
+                channel: slack.channel.trim().to_owned(),
+                api_url: slack.api_url.0.clone(),
+                bot_token: environment.secret("SLACK_BOT_TOKEN", "the app's Bot User OAuth Token (xoxb-…)")?,
+                app_token: environment
+                    .secret("SLACK_APP_TOKEN", "an app-level token with connections:write (xapp-…)")?,
+                owners: slack.owners.clone(),
+                allow: slack.allow.clone(),
+            })
+        });
+        let slack = slack.transpose()?;
+        Ok(Self { path, environment, data_dir, slack, file, tables })
+    }
+
+    pub fn project_names(&self) -> Vec<String> {
+        let enabled = self.file.projects.iter().filter(|(_, project)| project.enabled != Some(false));
+        enabled.map(|(name, _)| name.0.clone()).collect()
+    }
+
+    pub fn workflow_path(&self, project: &str) -> Option<PathBuf> {
+        Some(resolve(self.file.projects.get(project)?.workflow.as_ref()?, &self.path))
+    }
+
+    /// `None` leaves the limit to the workflows.
+    pub fn max_agents(&self) -> Option<usize> {
+        self.file.max_agents.map(usize::from)
+    }
+
+    pub fn linear_poll(&self) -> Duration {
+        self.file.linear.poll.map_or(Duration::from_secs(3), |wait| wait.0.unsigned_abs())
+    }
+
+    pub fn github_poll(&self) -> Duration {
+        self.file.github.poll.map_or(Duration::from_secs(5), |wait| wait.0.unsigned_abs())
+    }
+
+    pub fn dashboard(&self) -> Option<std::net::SocketAddr> {
+        self.file.dashboard.listen
+    }
+
+    /// The variables that the configuration says hold Downbeat's own secrets.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        let named = self.file.projects.values().flat_map(|p| [&p.linear_key_env, &p.github_token_env]).flatten();
+        let usual = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "LINEAR_API_KEY", "GITHUB_TOKEN"];
+        usual.map(String::from).into_iter().chain(named.cloned()).collect()
+    }
+}
+
+/// A file as people save it: UTF-8, perhaps with a byte-order mark or CRLF.
+fn read_text(path: &Path) -> miette::Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text)).map_err(|error| {
+        match error.kind() {
+            std::io::ErrorKind::InvalidData => miette!("{} is not UTF-8. Save it as UTF-8.", path.display()),
+            _ => miette!("{} cannot be read: {error}", path.display()),
+        }
+    })?;
+    if text.len() as u64 > MAX_FILE {
+        return Err(miette!("{} is over the limit of 1 MiB. Shorten it.", path.display()));
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Expands `~`, and starts a relative path from the folder of the file that names it.
+fn resolve(path: &Path, named_in: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => named_in.parent().unwrap_or(Path::new("/")).join(path).components().collect(),
+    }
+}
+
+/// A file called `WORKFLOW.md` is named after its folder, and further folders settle a clash.
+fn project_name(workflow: &Path, is_taken: impl Fn(&str) -> bool) -> file::Name {
+    let stem = workflow.with_extension("");
+    let parts = stem.iter().rev().map(|part| part.to_string_lossy().replace(|c: char| !c.is_alphanumeric(), "-"));
+    let mut name = String::new();
+    for part in parts.skip_while(|part| part.eq_ignore_ascii_case("workflow")) {
+        name = [part.trim_matches('-'), &name].join("-").trim_matches('-').to_owned();
+        if !name.is_empty() && !is_taken(&name) {
+            return file::Name(name);
+        }
+    }
+    file::Name(crate::model::text::digest(&workflow.to_string_lossy()))
+}
+
+/// Points at the place in the file, and guesses which key was meant.
+fn located(path: &Path, text: &str, error: &toml::de::Error) -> Report {
+    let message = error.message().trim();
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let span = error.span().unwrap_or(0..0);
+    let line = text.get(..span.start).map_or(1, |before| before.matches('\n').count() + 1);
+    let typed = text.lines().nth(line - 1).unwrap_or_default();
+    let key = typed.split('=').next().unwrap_or_default().trim();
+    let (problem, help) = match quoted.split_first() {
+        Some((typed, known)) if message.starts_with("unknown field") => (
+            format!("unknown key `{typed}`"),
+            match crate::model::text::nearest(typed, known.iter().copied()) {
+                _ if typed.ends_with("token") || typed.ends_with("_key") => {
+                    "Secrets go in the environment, or in a .env beside this file.".into()
+                }
+                Some(meant) => format!("Did you mean `{meant}`?"),
+                None => format!("The keys here are {}.", known.join(", ")),
+            },
+        ),
+        _ => (
+            format!("`{}`: {message}", crate::model::text::head(key, 40)),
+            "config.example.toml shows every key with a valid value.".into(),
+        ),
+    };
+    let headline = format!("{}, line {line}: {problem}", path.display());
+    // The excerpt would put a misplaced secret in the log.
+    match ["xoxb-", "xapp-", "lin_api_", "ghp_", "github_pat_"].iter().any(|prefix| text.contains(prefix)) {
+        true => miette!(help = help, "{headline}"),
+        false => miette!(labels = vec![LabeledSpan::underline(span)], help = help, "{headline}")
+            .with_source_code(NamedSource::new(path.display().to_string(), text.to_owned())),
+    }
+}

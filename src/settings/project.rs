@@ -1,0 +1,312 @@
+//! One project's settings: `config.toml` laid over its workflow.
+
+use super::{
+    BUILT_IN, CommandFile, HookFile, Remote, Settings, Workflow,
+    file::{ApiUrl, BrakesFile, Copies, Name, Names, ProjectFile, ReviewFile, StatesFile},
+    links, resolve,
+};
+use crate::{
+    model::Spent,
+    policy::{Brakes, LifeCycle, ReviewRules, Rules, StateNames, command},
+};
+use jiff::{SignedDuration, tz::TimeZone};
+use miette::{Report, miette};
+use secrecy::SecretString;
+use serde::de::DeserializeOwned;
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Component, Path, PathBuf},
+};
+use url::Url;
+
+pub struct ProjectSettings {
+    pub name: String,
+    /// Its `source` and `assignee` are as typed, until the tracker has been asked.
+    pub rules: Rules,
+    pub workflow: Workflow,
+    pub linear: Credential,
+    pub github: Option<Credential>,
+    pub remote: Option<Remote>,
+    pub base_branch: Option<String>,
+    pub workspace_root: PathBuf,
+    pub instructions: Vec<String>,
+    pub setup: Option<String>,
+    /// Each file's place in the workspace, and where it comes from.
+    pub copy: Vec<(PathBuf, PathBuf)>,
+    pub checks: BTreeMap<String, String>,
+    /// Variables that the agent and the hooks get, secret or not.
+    pub pass_env: BTreeMap<String, String>,
+    pub hooks: BTreeMap<String, HookFile>,
+    pub commands: BTreeMap<String, CommandFile>,
+    pub listen: Option<SocketAddr>,
+    /// What start-up should say, though nothing is wrong yet.
+    pub hints: Vec<String>,
+}
+
+pub struct Credential {
+    pub api_url: Url,
+    pub secret: SecretString,
+    /// Where the secret came from, for messages.
+    pub source: String,
+}
+
+impl Settings {
+    /// Reads the workflow anew each time.
+    pub fn project(&self, name: &str) -> miette::Result<ProjectSettings> {
+        let file = self.file.projects.get(name).ok_or_else(|| miette!("There is no project called {name}"))?;
+        let wrong = |key: &str, problem: &str| miette!("{}: `projects.{name}.{key}`: {problem}", self.path.display());
+        let mut workflow = match self.workflow_path(name) {
+            Some(path) => Workflow::load(&path)?,
+            None => Workflow::parse(Path::new("the built-in workflow"), BUILT_IN)?,
+        };
+        refuse_unsupported(&workflow)?;
+        if let Some(command) = self.file.codex.command.as_ref().filter(|command| !command.trim().is_empty()) {
+            (workflow.codex.command, workflow.codex.login_shell) = (command.clone(), false);
+        }
+        // Listed commands get out of the sandbox by asking, so the agent must be allowed to ask.
+        if !file.unsandboxed.to_vec().is_empty() {
+            workflow.codex.approval_policy = "on-request".into();
+        }
+
+        let front = &workflow.front;
+        let slug = front.tracker.provider.project_slug.as_ref().or(front.tracker.project_slug.as_ref());
+        let slug = file.linear_project.as_ref().or(slug).map_or(
+            Err("it is missing. Set it to the Linear project's link, or set `tracker.provider.project_slug` in the workflow."),
+            |typed| links::project_slug(typed),
+        );
+        let slug = slug.map_err(|problem| wrong("linear_project", problem))?;
+        let remote = file.repo.as_deref().map(Remote::parse).transpose().map_err(|problem| wrong("repo", problem))?;
+        if remote.is_none() && workflow.is_managed() {
+            return Err(wrong("repo", "it is missing. Set it to the GitHub repository's address."));
+        }
+        let commands = merged(&self.file.commands, &file.commands);
+        if let Some(taken) = command::names().find(|built_in| commands.contains_key(*built_in)) {
+            return Err(wrong(&format!("commands.{taken}"), "a built-in command has that name. Choose another."));
+        }
+        let lend = |variable: String| match self.environment.get(&variable) {
+            Some(value) => Ok((variable, value)),
+            None => Err(wrong("pass_env", &format!("{variable} is not set. Set it, or take it off the list."))),
+        };
+        let pass_env = file.pass_env.to_vec().into_iter().chain(front.downbeat.pass_env.clone());
+        let pass_env = pass_env.map(lend).collect::<miette::Result<BTreeMap<_, _>>>()?;
+        let root = front.workspace.root.as_ref().and_then(|root| self.substitute(&root.to_string_lossy()));
+        let hooks = merged(&self.file.hooks, &file.hooks);
+        let mut rules = self.rules(name, file, &workflow, slug)?;
+        rules.repo = remote.as_ref().map(|remote| remote.repo.clone());
+        rules.hooks = hooks.iter().map(|(name, hook)| (name.clone(), hook.status.clone())).collect();
+        Ok(ProjectSettings {
+            name: name.into(),
+            rules,
+            linear: self.linear(file, &workflow)?,
+            github: self.github(file, remote.is_some() && workflow.is_managed())?,
+            remote,
+            base_branch: file.base_branch.clone(),
+            workspace_root: root
+                .map_or(self.data_dir.join("workspaces").join(name), |root| resolve(Path::new(&root), &workflow.path)),
+            instructions: self.file.instructions.iter().chain(&file.instructions).cloned().collect(),
+            setup: file.setup.clone(),
+            copy: self.copies(&file.copy).map_err(|problem| wrong("copy", &problem))?,
+            checks: file.checks.clone(),
+            hints: hints(name, &workflow, &pass_env),
+            pass_env,
+            hooks,
+            commands,
+            listen: front
+                .server
+                .port
+                .map(|port| (front.server.host.unwrap_or(Ipv4Addr::LOCALHOST.into()), port).into()),
+            workflow,
+        })
+    }
+
+    /// A value that is exactly `$NAME` stands for that variable.
+    fn substitute(&self, value: &str) -> Option<String> {
+        match variable(value) {
+            Some(name) => self.environment.get(name),
+            None => Some(value.trim().to_owned()).filter(|value| !value.is_empty()),
+        }
+    }
+
+    fn linear(&self, file: &ProjectFile, workflow: &Workflow) -> miette::Result<Credential> {
+        let tracker = &workflow.front.tracker;
+        let api_url =
+            match (&self.file.linear.api_url, tracker.provider.endpoint.as_ref().or(tracker.endpoint.as_ref())) {
+                (Some(url), _) => url.0.clone(),
+                (None, Some(endpoint)) => {
+                    let wrong =
+                        |problem| miette!("{}: `tracker.provider.endpoint`: {problem}", workflow.path.display());
+                    ApiUrl::try_from(endpoint.clone()).map_err(wrong)?.0
+                }
+                (None, None) => ApiUrl::usual("https://api.linear.app/graphql").0,
+            };
+        let typed =
+            tracker.provider.api_key.as_ref().or(tracker.api_key.as_ref()).filter(|_| file.linear_key_env.is_none());
+        if let Some(key) = typed.filter(|key| variable(key).is_none() && !key.trim().is_empty()) {
+            return Ok(Credential { api_url, secret: key.trim().into(), source: "`tracker.provider.api_key`".into() });
+        }
+        let named = typed.and_then(|key| variable(key)).filter(|name| self.environment.get(name).is_some());
+        let source = file.linear_key_env.as_deref().or(named).unwrap_or("LINEAR_API_KEY");
+        let secret =
+            self.environment.secret(source, "a personal API key from Linear's Settings → Security & access")?;
+        Ok(Credential { api_url, secret, source: source.into() })
+    }
+
+    fn github(&self, file: &ProjectFile, required: bool) -> miette::Result<Option<Credential>> {
+        let source = file.github_token_env.as_deref().unwrap_or("GITHUB_TOKEN");
+        if !required && self.environment.get(source).is_none() {
+            return Ok(None);
+        }
+        let secret = self.environment.secret(source, "a GitHub token with the `repo` and `workflow` scopes")?;
+        let api_url =
+            self.file.github.api_url.as_ref().map_or(ApiUrl::usual("https://api.github.com").0, |url| url.0.clone());
+        Ok(Some(Credential { api_url, secret, source: source.into() }))
+    }
+
+    fn copies(&self, copies: &Copies) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+        let is_inside = |path: &Path| {
+            !path.starts_with("~")
+                && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        // A file from elsewhere goes to the top of the workspace.
+        let placed = |from: PathBuf| match is_inside(&from) {
+            true => (from.clone(), from),
+            false => (from.file_name().unwrap_or_default().into(), from),
+        };
+        let pairs: Vec<_> = match copies {
+            Copies::Paths(paths) => paths.to_vec().into_iter().map(|path| placed(path.into())).collect(),
+            Copies::Renamed(pairs) => pairs.clone().into_iter().collect(),
+        };
+        let check = |(to, from): (PathBuf, PathBuf)| match resolve(&from, &self.path) {
+            _ if !is_inside(&to) => Err(format!("{} is not a path inside the workspace.", to.display())),
+            from if !from.is_file() => {
+                Err(format!("{} is not a file. Paths start from the folder of config.toml.", from.display()))
+            }
+            from if Some(&from) == self.environment.file.as_ref() => {
+                Err("that .env holds Downbeat's own secrets. Name another source: copy = { \".env\" = \"web.env\" }"
+                    .into())
+            }
+            from => Ok((to.components().filter(|part| *part != Component::CurDir).collect(), from)),
+        };
+        pairs.into_iter().map(check).collect()
+    }
+
+    /// A top-level table with the project's own laid over it.
+    fn layered<T: DeserializeOwned>(&self, project: &str, table: &str) -> miette::Result<T> {
+        let own = self.tables.get_table("projects").ok().and_then(|mut projects| projects.remove(project));
+        let own = own.and_then(|own| own.into_table().ok()?.remove(table)?.into_table().ok());
+        let mut layers = config::Config::builder();
+        for (key, value) in self.tables.get_table(table).ok().into_iter().chain(own).flatten() {
+            layers = layers.set_override(key, value).map_err(Report::from_err)?;
+        }
+        layers.build().and_then(config::Config::try_deserialize).map_err(Report::from_err)
+    }
+
+    fn rules(&self, name: &str, file: &ProjectFile, workflow: &Workflow, source: String) -> miette::Result<Rules> {
+        let (tracker, agent) = (&workflow.front.tracker, &workflow.front.agent);
+        let active = tracker.active_states.clone().unwrap_or(vec!["Todo".into(), "In Progress".into()]);
+        let assignee = tracker.provider.assignee.as_ref().or(tracker.assignee.as_ref());
+        let by_state = agent.max_concurrent_agents_by_state.iter().flatten();
+        Ok(Rules {
+            project: name.into(),
+            source,
+            repo: None,
+            life_cycle: if workflow.is_managed() { LifeCycle::Managed } else { LifeCycle::Symphony { active } },
+            names: names(self.layered(name, "states")?, tracker.terminal_states.clone()),
+            required_labels: tracker.required_labels.clone().unwrap_or_default(),
+            assignee: assignee
+                .and_then(|typed| self.substitute(typed))
+                .or_else(|| self.environment.get("LINEAR_ASSIGNEE")),
+            max_agents: file.max_agents.or(agent.max_concurrent_agents).map(usize::from),
+            max_agents_by_state: by_state.map(|(state, most)| (state.clone(), most.get())).collect(),
+            max_turns: agent.max_turns.map_or(20, u32::from),
+            max_backoff: SignedDuration::from_millis(agent.max_retry_backoff_ms.map_or(300_000, u32::from).into()),
+            brakes: self.brakes(self.layered(name, "brakes")?),
+            review: review(self.layered(name, "review")?),
+            unsandboxed: file.unsandboxed.to_vec(),
+            hooks: Vec::new(),
+            has_chat: self.slack.is_some(),
+            zone: TimeZone::system(),
+        })
+    }
+
+    fn brakes(&self, file: BrakesFile) -> Brakes {
+        let usual = Brakes::default();
+        let budget = |tokens: Option<std::num::NonZeroU64>, time: Option<super::file::Wait>, usual: Spent| Spent {
+            tokens: tokens.map_or(usual.tokens, u64::from),
+            time: time.map_or(usual.time, |wait| wait.0),
+        };
+        Brakes {
+            idle_turns: file.idle_turns.map_or(usual.idle_turns, u32::from),
+            failures: file.failures.map_or(usual.failures, u32::from),
+            per_issue: budget(file.tokens, file.time, usual.per_issue),
+            per_day: budget(self.file.daily_budget.tokens, self.file.daily_budget.time, usual.per_day),
+        }
+    }
+}
+
+fn variable(value: &str) -> Option<&str> {
+    let is_name = |name: &&str| {
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    value.trim().strip_prefix('$').filter(is_name)
+}
+
+fn merged<T: Clone>(shared: &BTreeMap<Name, T>, own: &BTreeMap<Name, T>) -> BTreeMap<String, T> {
+    shared.iter().chain(own).map(|(name, value)| (name.0.to_lowercase(), value.clone())).collect()
+}
+
+fn names(file: StatesFile, terminal: Option<Vec<String>>) -> StateNames {
+    let usual = StateNames::default();
+    let or = |typed: Option<Names>, usual| typed.map_or(usual, |typed| typed.to_vec());
+    StateNames {
+        todo: or(file.todo, usual.todo),
+        in_progress: or(file.in_progress, usual.in_progress),
+        in_review: or(file.in_review, usual.in_review),
+        rework: or(file.rework, usual.rework),
+        merging: or(file.merging, usual.merging),
+        done: or(file.done, usual.done),
+        terminal: terminal.unwrap_or(usual.terminal),
+    }
+}
+
+fn review(file: ReviewFile) -> ReviewRules {
+    let usual = ReviewRules::default();
+    let logins = |names: Names| {
+        names.to_vec().iter().map(|login| login.trim_start_matches('@').trim_end_matches("[bot]").to_owned()).collect()
+    };
+    ReviewRules {
+        bots: file.bots.map_or(usual.bots, logins),
+        ignore: file.ignore.map_or(usual.ignore, logins),
+        working: file.working.unwrap_or(usual.working),
+        clean: file.clean.unwrap_or(usual.clean),
+        findings: file.findings.unwrap_or(usual.findings),
+        settle: file.settle.map_or(usual.settle, |wait| wait.0),
+        patience: file.patience.map_or(usual.patience, |wait| wait.0),
+        machine_rounds: file.machine_rounds.unwrap_or(usual.machine_rounds),
+        request: file.request,
+    }
+}
+
+fn refuse_unsupported(workflow: &Workflow) -> miette::Result<()> {
+    let (path, front) = (workflow.path.display(), &workflow.front);
+    if let Some(kind) = front.tracker.kind.as_ref().filter(|kind| !kind.trim().eq_ignore_ascii_case("linear")) {
+        return Err(miette!("{path}: `tracker.kind` is “{kind}”, but Downbeat works with `linear` only."));
+    }
+    // Running here instead would put the agent on a machine that the user did not choose.
+    if front.worker.ssh_hosts.as_ref().is_some_and(|hosts| !hosts.is_empty()) {
+        return Err(miette!(
+            "{path}: `worker.ssh_hosts` is not supported. Remove it to run the agents on this machine."
+        ));
+    }
+    Ok(())
+}
+
+fn hints(name: &str, workflow: &Workflow, pass_env: &BTreeMap<String, String>) -> Vec<String> {
+    let has_token = ["GITHUB_TOKEN", "GH_TOKEN"].iter().any(|token| pass_env.contains_key(*token));
+    let hint = format!(
+        "If this workflow's agent runs `gh` or `git push`, lend it a GitHub token: `pass_env = [\"GITHUB_TOKEN\"]` \
+         under [projects.{name}], or `downbeat: {{pass_env: [GITHUB_TOKEN]}}` in its front matter."
+    );
+    Vec::from_iter((!workflow.is_managed() && !has_token).then_some(hint))
+}

@@ -1,0 +1,73 @@
+//! What Slack is showing for each task.
+
+use super::Store;
+use crate::model::*;
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, params};
+
+/// The two messages of a task that are edited in place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Part {
+    Card,
+    Timeline,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Card => "card",
+            Self::Timeline => "timeline",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shown {
+    /// `None` if posting it was begun and may or may not have worked.
+    pub ts: Option<String>,
+    /// Digests of the message without, and with, the figures that keep changing.
+    pub gist: String,
+    pub digest: String,
+    pub sent_at: Timestamp,
+}
+
+impl Store {
+    pub fn shown(&self, task: &TaskId, part: Part) -> Outcome<Option<Shown>> {
+        let inner = self.lock();
+        let mut find =
+            inner.db.prepare_cached("SELECT ts, gist, digest, sent_at FROM messages WHERE task = ? AND part = ?")?;
+        let shown = find.query_row([&task.0, part.name()], |row| {
+            let sent_at = Timestamp::from_millisecond(row.get(3)?).unwrap_or_default();
+            Ok(Shown { ts: row.get(0)?, gist: row.get(1)?, digest: row.get(2)?, sent_at })
+        });
+        Ok(shown.optional()?)
+    }
+
+    pub fn card_of(&self, task: &TaskId) -> Outcome<Option<String>> {
+        Ok(self.shown(task, Part::Card)?.and_then(|shown| shown.ts))
+    }
+
+    pub fn set_shown(&self, task: &TaskId, part: Part, shown: &Shown) -> Outcome {
+        self.lock().db.prepare_cached("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?)")?.execute(
+            params![task.0, part.name(), shown.ts, shown.gist, shown.digest, shown.sent_at.as_millisecond()],
+        )?;
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    /// Forgets a deleted message, so that it is posted anew. A card takes its timeline with it.
+    pub fn forget_message(&self, ts: &str) -> Outcome {
+        self.lock().db.execute(
+            "DELETE FROM messages WHERE ts = ?1 OR task IN (SELECT task FROM messages WHERE ts = ?1 AND part = 'card')",
+            [ts],
+        )?;
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    pub fn task_of_card(&self, ts: &str) -> Outcome<Option<TaskId>> {
+        let inner = self.lock();
+        let mut find = inner.db.prepare_cached("SELECT task FROM messages WHERE ts = ? AND part = 'card'")?;
+        Ok(find.query_row([ts], |row| row.get(0)).optional()?.map(TaskId))
+    }
+}

@@ -1,0 +1,330 @@
+//! Carries out what follows a mention of the bot.
+
+use super::{
+    hub::{Hub, Project},
+    outbox::run_program,
+    tracker::take_in,
+};
+use crate::{
+    linear::NewIssue,
+    model::*,
+    policy::{
+        Stage,
+        command::{self, Command, Misread},
+        rank,
+    },
+    settings::issue_key,
+    slack::{Place, Post, Slack, Urgency, blocks::Message},
+    store::Queued,
+    view::{self, Row},
+};
+use std::sync::Arc;
+
+/// How many Backlog issues an overview looks at.
+const BACKLOG_LOOKED_AT: usize = 100;
+
+/// Something that a member asked for.
+pub(super) struct Asked<'a> {
+    pub hub: &'a Hub,
+    pub slack: &'a Slack,
+    pub job: &'a Queued,
+    pub heard: &'a Heard,
+    pub person: Person,
+    /// The task in whose thread they asked.
+    pub task: Option<TaskId>,
+}
+
+type Done = Outcome<Option<(TaskId, Event)>>;
+
+fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
+    Err(Failure::Refused(why.into()))
+}
+
+/// The address in a pasted link, which may have come with a label.
+fn address(typed: &str) -> &str {
+    typed.rsplit("](").next().unwrap_or(typed).trim_end_matches(')')
+}
+
+impl Asked<'_> {
+    pub fn wish(&self, task: &TaskId, wish: Wish) -> Done {
+        self.hub.task(task).map(|_| Some((task.clone(), Event::Person(self.person.clone(), wish))))
+    }
+
+    /// Each custom command, with its line of help.
+    fn custom(&self) -> std::collections::BTreeMap<String, String> {
+        let own = self.task.as_ref().and_then(|task| self.hub.task(task).ok()).map(|(_, project)| vec![project]);
+        let projects = own.unwrap_or_else(|| self.hub.projects().into_values().collect());
+        let commands = projects.iter().flat_map(|project| &project.settings().commands);
+        commands
+            .map(|(name, command)| (name.clone(), command.help.clone().unwrap_or("in a card's thread".into())))
+            .collect()
+    }
+
+    /// In a card's thread, a sentence that merely begins with the bot's name is a reply.
+    pub fn is_command(&self, text: &str) -> bool {
+        let custom = self.custom();
+        let is_short = text.split_whitespace().count() <= 2;
+        self.task.is_none()
+            || match command::parse(text, &custom.keys().map(String::as_str).collect::<Vec<_>>()) {
+                Ok(Command::New { project, .. }) => self.project(project).is_ok(),
+                Ok(Command::Custom { .. } | Command::Assign(_) | Command::Unassign(_) | Command::TakePull { .. }) => {
+                    true
+                }
+                Err(Misread::Unknown { nearest, .. }) => nearest.is_some() && is_short,
+                _ => is_short,
+            }
+    }
+
+    pub async fn command(&self, text: &str) -> Done {
+        let (hub, custom) = (self.hub, self.custom());
+        let info = |text: String| view::announcement(&Notice::Info(text));
+        let message = match command::parse(text, &custom.keys().map(String::as_str).collect::<Vec<_>>()) {
+            Err(Misread::Usage(usage)) => info(format!("Write it as `{usage}`.")),
+            Err(Misread::Unknown { nearest: Some(meant), .. }) => {
+                info(format!("There is no such command. Did you mean `{meant}`?"))
+            }
+            Err(Misread::Unknown { .. }) => info("There is no such command. `help` lists them.".into()),
+            Ok(Command::Help) => view::help(custom.iter().map(|(name, help)| (name.as_str(), help.as_str()))),
+            Ok(Command::Status) => self.overview().await,
+            Ok(Command::Usage) => {
+                let Some(project) = hub.projects().into_values().next() else {
+                    return refuse("No project is running.");
+                };
+                view::usage(
+                    &hub.store.desk(),
+                    project.rules().zone.to_datetime(hub.now()).date(),
+                    project.rules().brakes.per_day,
+                )
+            }
+            Ok(Command::Assign(who)) => return self.assign(who, Wish::Assign).await,
+            Ok(Command::Unassign(who)) => return self.assign(who, Wish::Unassign).await,
+            Ok(Command::Pause(project)) => {
+                info(format!("⏸️ Paused {}. `resume` lets the agents go on.", self.pause(project, true)?))
+            }
+            Ok(Command::Resume(project)) => info(format!("▶️ Resumed {}.", self.pause(project, false)?)),
+            Ok(Command::New { project, title, body }) => {
+                let (title, body) = (self.slack.with_names(title).await?, self.slack.with_names(body).await?);
+                let issue = self.file(&*self.project(project)?, &self.heard.key, &title, &body).await?;
+                return self.take_on(issue, "Filed", "").await;
+            }
+            Ok(Command::Adopt(key)) => return self.adopt(&issue_key(address(key))).await,
+            Ok(Command::TakePull { link, project }) => return self.take_pull(address(link), project).await,
+            Ok(Command::Custom { name, arguments }) => view::announcement(&self.run(name, arguments).await?),
+        };
+        self.say(&message).await.map(|()| None)
+    }
+
+    async fn say(&self, message: &Message) -> Outcome {
+        let place = self.heard.thread.as_deref().map_or(Place::Channel, Place::Thread);
+        self.slack
+            .post(
+                message,
+                Post { place, key: &self.job.key, doubt_since: self.job.doubt_since(), urgency: Urgency::Prompt },
+            )
+            .await
+            .map(drop)
+    }
+
+    fn project(&self, typed: &str) -> Outcome<Arc<Project>> {
+        let projects = self.hub.projects();
+        let found = projects.iter().find(|(name, _)| text::same_name(name, typed)).map(|(_, project)| project.clone());
+        found.map_or_else(
+            || {
+                refuse(format!(
+                    "No project called {typed} is running. These are: {}.",
+                    Vec::from_iter(projects.keys().cloned()).join(", ")
+                ))
+            },
+            Ok,
+        )
+    }
+
+    fn thread_task(&self, command: &str) -> Outcome<&TaskId> {
+        self.task.as_ref().map_or_else(|| refuse(format!("`{command}` works in a card's thread.")), Ok)
+    }
+
+    async fn assign(&self, who: &str, wish: fn(Person) -> Wish) -> Done {
+        let task = self.thread_task("assign")?;
+        let found = if text::same_name(who, "me") { vec![self.person.clone()] } else { self.slack.find(who).await? };
+        let [person] = &found[..] else {
+            return refuse("That names nobody, or several people. Use an @mention, or `me`.");
+        };
+        if let Deed::Wrote { ts, .. } = &self.heard.what {
+            self.slack.react(ts, "white_check_mark", true).await?;
+        }
+        self.wish(task, wish(person.clone()))
+    }
+
+    /// Returns what was paused or resumed, in words.
+    fn pause(&self, project: Option<&str>, paused: bool) -> Outcome<String> {
+        let one = project.filter(|name| !text::same_name(name, "all")).map(|name| self.project(name)).transpose()?;
+        let one = one.map(|project| project.rules().project.clone());
+        let names = one.clone().map_or(self.hub.settings.project_names(), |name| vec![name]);
+        self.hub.change_desk(|desk| match paused {
+            true => desk.gates.paused.extend(names),
+            false => {
+                desk.gates.paused.retain(|name| one.is_some() && !names.contains(name));
+                desk.retry_account(self.hub.now());
+            }
+        })?;
+        Ok(one.unwrap_or("all projects".into()))
+    }
+
+    async fn file(&self, project: &Project, cause: &str, title: &str, body: &str) -> Outcome<Issue> {
+        let linear = &project.tracker.linear;
+        let teams = linear.teams(&project.info.teams).await?;
+        let todo = project.info.teams.iter().filter_map(|id| teams.iter().find(|team| team.id == *id));
+        let mut todo = todo.flat_map(|team| {
+            team.states.iter().filter(|state| project.rules().invites(state)).map(move |state| (team, state))
+        });
+        let Some((team, todo)) = todo.next() else { return refuse("The project's team has no Todo state.") };
+        let description = format!("{body}\n\nAsked for by {} in Slack.", self.person.name);
+        linear
+            .create_issue(NewIssue {
+                cause,
+                team: &team.id,
+                project: &project.info.id,
+                state: &todo.id,
+                title,
+                description: description.trim(),
+            })
+            .await
+    }
+
+    async fn take_on(&self, issue: Issue, verb: &str, rest: &str) -> Done {
+        let (id, text) = (issue.id.clone(), format!("{verb} [{}]({}){rest}.", issue.key, issue.url));
+        take_in(self.hub, issue, true)?;
+        self.say(&view::announcement(&Notice::Info(text))).await?;
+        self.wish(&id, Wish::Adopt)
+    }
+
+    async fn adopt(&self, key: &str) -> Done {
+        let projects = self.hub.projects();
+        let mut trackers: Vec<_> = projects.values().map(|project| &project.tracker).collect();
+        trackers.sort_by_key(|tracker| Arc::as_ptr(tracker));
+        trackers.dedup_by_key(|tracker| Arc::as_ptr(tracker));
+        for tracker in trackers {
+            let Some(issue) = tracker.linear.find(key).await? else { continue };
+            match projects.values().find(|project| project.rules().covers(&issue)) {
+                Some(project) if project.rules().stage(&issue.state) == Stage::Finished => {
+                    return refuse(format!("{key} is {} already.", issue.state.name));
+                }
+                Some(_) => return self.take_on(issue, "Adopted", "").await,
+                None => {}
+            }
+        }
+        refuse(format!("None of Downbeat's projects has an issue {key}."))
+    }
+
+    async fn take_pull(&self, link: &str, project: Option<&str>) -> Done {
+        let Some(link) = PullRef::parse(link) else { return refuse("That is not a pull request's link.") };
+        let candidates = project.map_or(Ok(self.hub.projects().into_values().collect()), |name| {
+            self.project(name).map(|project| vec![project])
+        })?;
+        let has_repo =
+            |it: &&Arc<Project>| it.rules().repo.as_ref().map_or(project.is_some(), |repo| repo.is(&link.repo));
+        let (project, forge) = match candidates
+            .iter()
+            .filter(has_repo)
+            .filter_map(|it| Some((it, it.forge.as_ref()?)))
+            .collect::<Vec<_>>()[..]
+        {
+            [only] => only,
+            [] => return refuse(format!("No project has the repository {}.", link.repo)),
+            _ => return refuse(format!("Several projects have {}. Name one: `take-pr URL PROJECT`.", link.repo)),
+        };
+        let pull = match forge.github.pull(&link, None).await? {
+            Some(pull) if pull.from_fork => return refuse("Its branch is in a fork, which Downbeat cannot push to."),
+            Some(pull) if pull.state == PullState::Open => pull,
+            _ => return refuse("That pull request is not open, or the GitHub token cannot see it."),
+        };
+        let named = format!(" for [{}#{}]({})", link.repo, link.number, link.url);
+        if let Some(task) =
+            self.hub.store.tasks().iter().find(|task| task.review.as_ref().is_some_and(|review| review.link.is(&link)))
+        {
+            return self.take_on(task.issue.clone(), "There is already", &named).await;
+        }
+        let body = format!(
+            "Take over {} and bring it to the point where it can be merged.\n\n{}",
+            link.url,
+            forge.github.description(&link).await?
+        );
+        let mut issue =
+            self.file(project, &link.url.to_lowercase(), &format!("[take-pr] {}", pull.title), &body).await?;
+        project.tracker.linear.attach(&issue.id, &link.url, &pull.title).await?;
+        issue.links.push(link.url.clone());
+        self.take_on(issue, "Filed", &named).await
+    }
+
+    async fn run(&self, name: &str, arguments: &str) -> Outcome<Notice> {
+        let (task, project) = self.hub.task(self.thread_task(name)?)?;
+        let Some(command) = project.settings().commands.get(name) else {
+            return refuse("This project does not have that command.");
+        };
+        // It may do anything, so a try that was cut short is not made again.
+        if self.job.attempts > 0 {
+            return refuse(format!("`{name}` was interrupted. See whether it did its work before you ask again."));
+        }
+        let input = serde_json::json!({"command": name, "args": arguments.split_whitespace().collect::<Vec<_>>(), "user": self.person});
+        Ok(
+            match run_program(
+                self.hub,
+                &task,
+                &project,
+                &format!("The command {name}"),
+                &command.run,
+                command.timeout.0.unsigned_abs(),
+                input,
+            )
+            .await
+            {
+                Ok(text) => {
+                    Notice::Output { name: name.into(), text: if text.is_empty() { "Done.".into() } else { text } }
+                }
+                Err(failure) => Notice::Trouble(failure.to_string()),
+            },
+        )
+    }
+
+    pub async fn publish_home(&self) -> Outcome {
+        self.slack.publish_home(&self.person.id, &self.overview().await).await
+    }
+
+    async fn overview(&self) -> Message {
+        // What is under way is worth showing even while Linear is not answering.
+        let ready = self.ready().await.inspect_err(|failure| tracing::warn!("{failure}")).unwrap_or_default();
+        self.hub.survey(|views| {
+            let card =
+                |task: &Task| self.hub.store.card_of(task.id()).ok().flatten().map(|ts| self.slack.permalink(&ts));
+            let rows: Vec<Row> = views.iter().map(|view| Row { view: *view, card: card(view.task) }).collect();
+            view::overview(&rows, &self.hub.store.desk(), &ready)
+        })
+    }
+
+    /// Backlog issues that nothing blocks, best first.
+    async fn ready(&self) -> Outcome<Vec<(String, Issue)>> {
+        let mut projects: Vec<_> = self.hub.projects().into_values().collect();
+        projects.sort_by_key(|project| Arc::as_ptr(&project.tracker));
+        let mut ready = Vec::new();
+        for projects in projects.chunk_by(|a, b| Arc::ptr_eq(&a.tracker, &b.tracker)) {
+            let linear = &projects[0].tracker.linear;
+            let teams = linear
+                .teams(&projects.iter().flat_map(|project| project.info.teams.clone()).collect::<Vec<_>>())
+                .await?;
+            let backlog = teams.iter().flat_map(|team| &team.states).filter(|state| state.kind == StateKind::Backlog);
+            let ids: Vec<String> = projects.iter().map(|project| project.info.id.clone()).collect();
+            let mut found = linear.in_states(&ids, &backlog.map(|state| state.id.clone()).collect::<Vec<_>>()).await?;
+            found.truncate(BACKLOG_LOOKED_AT);
+            for issue in linear.issues(&found).await? {
+                let is_ready = |rules: &&crate::policy::Rules| {
+                    rules.covers(&issue) && rules.exclusion(&issue).is_none() && rules.open_blockers(&issue).is_empty()
+                };
+                let project =
+                    projects.iter().map(|project| project.rules()).find(is_ready).map(|rules| rules.project.clone());
+                ready.extend(project.map(|project| (project, issue)));
+            }
+        }
+        ready.sort_by_key(|(_, issue)| (rank(issue), issue.created_at));
+        Ok(ready)
+    }
+}

@@ -1,0 +1,275 @@
+//! What the supervisor's parts share, and the one way in which they change a task.
+
+use super::{contained, pulls::Forge, tracker::Tracker};
+use crate::{
+    linear::ProjectInfo,
+    model::*,
+    policy::{Rules, Step, View},
+    process::Family,
+    settings::{ProjectSettings, Settings},
+    slack::Slack,
+    store::{Along, Draft, Store},
+    workspace::{Folders, Mirrors, Secrets, Site},
+};
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio::sync::{OnceCell, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// A service may fail for this long before the channel is told.
+const OUTAGE_GRACE: Duration = Duration::from_secs(120);
+
+pub(super) struct Hub {
+    pub settings: Settings,
+    pub folders: Folders,
+    pub store: Store,
+    pub slack: Option<Slack>,
+    pub http: reqwest::Client,
+    pub secrets: Secrets,
+    pub family: Family,
+    pub mirrors: Arc<Mirrors>,
+    pub stop: CancellationToken,
+    pub runs: TaskTracker,
+    /// False while replies that were missed are being fetched, as they must come first.
+    pub caught_up: watch::Sender<bool>,
+    shared: Mutex<Shared>,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub projects: BTreeMap<String, Arc<Project>>,
+    /// By address and credential.
+    pub trackers: HashMap<String, Arc<Tracker>>,
+    pub forges: HashMap<String, Arc<Forge>>,
+    /// The Codex settings that have been seen to work.
+    pub rehearsed: HashMap<String, Arc<OnceCell<()>>>,
+    /// By project name.
+    pub locks: HashMap<String, std::fs::File>,
+    failing_since: HashMap<String, tokio::time::Instant>,
+}
+
+/// A project that has been checked against its services. A reload makes a new one.
+pub(super) struct Project {
+    pub site: Arc<Site>,
+    pub tracker: Arc<Tracker>,
+    pub forge: Option<Arc<Forge>>,
+    pub info: ProjectInfo,
+}
+
+impl Project {
+    pub fn settings(&self) -> &ProjectSettings {
+        &self.site.settings
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.site.settings.rules
+    }
+
+    pub fn base_branch(&self) -> &str {
+        self.site.mirror.as_ref().map_or("HEAD", |(_, base)| base)
+    }
+}
+
+/// Everything that any project must keep from every agent.
+pub(super) fn secrets(settings: &Settings) -> Secrets {
+    let mut secrets = Secrets {
+        variables: settings.secret_names(),
+        paths: Vec::from_iter(settings.environment.file.clone()),
+        settings: vec![settings.path.clone()],
+    };
+    for project in settings.project_names().iter().filter_map(|name| settings.project(name).ok()) {
+        secrets.paths.extend(project.copy.into_iter().map(|(_, from)| from).chain([project.workspace_root]));
+        match settings.environment.get(&project.linear.source) {
+            Some(key) if key == project.linear.secret.expose_secret() => {
+                drop(secrets.variables.insert(project.linear.source))
+            }
+            _ => secrets.paths.push(project.workflow.path.clone()),
+        }
+        secrets.settings.push(project.workflow.path);
+    }
+    secrets
+}
+
+impl Hub {
+    #[allow(clippy::too_many_arguments)] // made once, from parts that had to exist before it
+    pub fn new(
+        settings: Settings,
+        folders: Folders,
+        store: Store,
+        slack: Option<Slack>,
+        http: reqwest::Client,
+        secrets: Secrets,
+        family: Family,
+        stop: CancellationToken,
+    ) -> Self {
+        let mirrors = Mirrors::new(folders.mirrors(), family.clone());
+        let (runs, caught_up) = (TaskTracker::new(), watch::Sender::new(false));
+        Self {
+            settings,
+            folders,
+            store,
+            slack,
+            http,
+            secrets,
+            family,
+            mirrors,
+            stop,
+            runs,
+            caught_up,
+            shared: Mutex::default(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    pub fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn projects(&self) -> BTreeMap<String, Arc<Project>> {
+        self.shared().projects.clone()
+    }
+
+    /// Work for a project that is not running waits for it, unless it has been removed.
+    pub fn project(&self, name: &str) -> Outcome<Arc<Project>> {
+        let running = self.shared().projects.get(name).cloned();
+        running.ok_or_else(|| match self.settings.project_names().iter().any(|known| known == name) {
+            true => Failure::Passing(format!("The project {name} is not running.")),
+            false => Failure::Refused(format!("The project {name} is no longer in Downbeat's configuration.")),
+        })
+    }
+
+    pub fn task(&self, id: &TaskId) -> Outcome<(Arc<Task>, Arc<Project>)> {
+        let task =
+            self.store.task(id)?.ok_or_else(|| Failure::Refused("Downbeat no longer knows this issue.".into()))?;
+        self.project(&task.project).map(|project| (task, project))
+    }
+
+    pub fn look<T>(&self, id: &TaskId, look: impl FnOnce(&View) -> T) -> Outcome<T> {
+        let (task, project) = self.task(id)?;
+        Ok(look(&View { task: &task, desk: &self.store.desk(), rules: project.rules(), now: self.now() }))
+    }
+
+    /// Looks at every open task of every running project.
+    pub fn survey<T>(&self, look: impl FnOnce(&[View]) -> T) -> T {
+        let (tasks, desk, projects, now) = (self.store.tasks(), self.store.desk(), self.projects(), self.now());
+        let views = tasks
+            .iter()
+            .filter_map(|task| Some(View { task, desk: &desk, rules: projects.get(&task.project)?.rules(), now }));
+        look(&views.collect::<Vec<_>>())
+    }
+
+    /// Applies a rule to a task, which is made if it is new, and stores what comes of it.
+    pub fn decide(&self, id: &TaskId, rules: &Rules, along: Along, rule: impl FnOnce(&mut Step)) -> Outcome {
+        let now = self.now();
+        self.store.update(Some(id), along, now, |Draft { task, desk, effects }| {
+            let task = task.get_or_insert_default();
+            let before = task.timeline.last().cloned();
+            rule(&mut Step { task, desk, rules, now, effects });
+            if let Some(change) = task.timeline.last().filter(|last| Some(*last) != before.as_ref()) {
+                tracing::info!(project = task.project, issue = task.issue.key, "{} {}", change.to, change.cause);
+            }
+        })
+    }
+
+    pub fn tell(&self, id: &TaskId, event: Event) -> Outcome {
+        self.tell_along(id, Along::Nothing, event)
+    }
+
+    pub fn tell_along(&self, id: &TaskId, along: Along, event: Event) -> Outcome {
+        let (_, project) = self.task(id)?;
+        self.decide(id, project.rules(), along, |step| step.absorb(event))
+    }
+
+    /// Changes a task without its project's rules, which may not be there.
+    pub fn amend(&self, id: &TaskId, change: impl FnOnce(&mut Task)) -> Outcome {
+        self.store.update(Some(id), Along::Nothing, self.now(), |draft| draft.task.iter_mut().next().map_or((), change))
+    }
+
+    pub fn queue(&self, task: Option<&TaskId>, along: Along, effect: impl Into<Effect>) -> Outcome {
+        self.store.update(task, along, self.now(), |draft| draft.effects.push(effect.into()))
+    }
+
+    pub fn change_desk(&self, change: impl FnOnce(&mut Desk)) -> Outcome {
+        self.store.update(None, Along::Nothing, self.now(), |draft| change(&mut draft.desk))
+    }
+
+    /// Says in the channel what is wrong with `subject`, once, and once more when it is over.
+    pub fn report(&self, subject: &str, problem: Option<String>) {
+        if self.store.desk().problems.get(subject) == problem.as_ref() {
+            return;
+        }
+        let reported = self.store.update(None, Along::Nothing, self.now(), |draft| {
+            draft.effects.push(Effect::Announce(match problem {
+                Some(problem) => {
+                    draft.desk.problems.insert(subject.into(), problem.clone());
+                    Notice::Trouble(problem)
+                }
+                None => {
+                    draft.desk.problems.remove(subject);
+                    Notice::Info(format!("✅ {subject} works again."))
+                }
+            }));
+        });
+        reported.unwrap_or_else(|failure| tracing::error!("{failure}"));
+    }
+
+    /// Takes note of a poll's result. Only a failure that lasts is worth a message.
+    pub fn note_health(&self, service: &str, result: &Outcome) {
+        let Err(failure) = result else {
+            self.shared().failing_since.remove(service);
+            return self.report(service, None);
+        };
+        tracing::warn!("{failure}");
+        let since = *self.shared().failing_since.entry(service.into()).or_insert_with(tokio::time::Instant::now);
+        let lasts = since.elapsed() > OUTAGE_GRACE || matches!(failure, Failure::Unauthorized(_));
+        if lasts && !self.store.desk().problems.contains_key(service) {
+            self.report(service, Some(format!("{service} is failing, so cards may be out of date. {failure}")));
+        }
+    }
+
+    /// A removed project's workspaces and cards stay as they are, in case it comes back.
+    pub fn forget_removed_projects(&self) -> Outcome {
+        let names = self.settings.project_names();
+        let is_removed = |subject: &str| {
+            subject.strip_prefix("Project ").is_some_and(|name| !names.iter().any(|known| known == name))
+        };
+        self.change_desk(|desk| desk.problems.retain(|subject, _| !is_removed(subject)))
+    }
+
+    /// Runs a part until Downbeat stops, starting it again whenever it fails.
+    pub fn keep<F>(self: &Arc<Self>, name: String, part: impl Fn(Arc<Self>) -> F + 'static)
+    where
+        F: Future<Output = Outcome> + 'static,
+    {
+        let hub = self.clone();
+        tokio::task::spawn_local(self.stop.clone().run_until_cancelled_owned(async move {
+            while let Err(failure) = contained(part(hub.clone())).await {
+                tracing::error!("{name} stopped, and starts again: {failure}");
+                if !failure.passes() {
+                    hub.queue(
+                        None,
+                        Along::Once(&format!("{name} {failure} {}", hub.now().as_second() / 86_400)),
+                        Effect::Announce(Notice::Trouble(format!("Something stopped {name}. {failure}"))),
+                    )
+                    .ok();
+                }
+                tokio::time::sleep(Duration::from_secs(5)).await;
+            }
+        }));
+    }
+
+    /// Waits for a change or for `at`. Timers stand still while a laptop sleeps, so none is long.
+    pub async fn wait(&self, changes: &mut watch::Receiver<()>, at: Option<Timestamp>, most: Duration) {
+        let left =
+            at.map_or(most, |at| Duration::try_from(at.duration_since(self.now())).unwrap_or_default().min(most));
+        let _either = tokio::time::timeout(left, changes.changed()).await;
+    }
+}

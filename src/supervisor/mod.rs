@@ -1,0 +1,161 @@
+//! Ties it all together: the pollers, a loop for each project, the runs and the outbox.
+//!
+//! Start at [`supervise`]. Every part talks to the others only through the store: it records a
+//! fact with [`Hub::tell`], and whoever watches the store compares what is with what should be.
+
+mod commands;
+mod dispatcher;
+mod hub;
+mod listener;
+mod obey;
+mod opening;
+mod outbox;
+mod painter;
+mod project;
+mod pulls;
+mod run;
+mod tracker;
+
+use crate::{
+    model::*,
+    process::Family,
+    settings::{Settings, channel_id},
+    slack::{Listener, Slack},
+    store::Store,
+    workspace::Folders,
+};
+use futures_util::FutureExt;
+use hub::Hub;
+use std::{fs::File, io::Write, panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
+
+/// Runs until `stop` is cancelled, and then ends every agent. Fails if nothing can run at all.
+pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
+    let folders = Folders::create(&settings.data_dir)?;
+    let _only_one = lock(&folders.private().join("lock"), &format!("the data in {}", folders.root.display()))?;
+    let store = Store::open(&folders.private().join("downbeat.db"))?;
+    let secrets = hub::secrets(&settings);
+    let is_secret = |name: &std::ffi::OsStr, value: &std::ffi::OsStr| {
+        secrets
+            .variables
+            .iter()
+            .any(|secret| name == &**secret || settings.environment.get(secret).is_some_and(|own| value == &*own))
+    };
+    let ancestors = Family::new(
+        text::digest(&folders.root.to_string_lossy()),
+        std::env::vars_os().filter(|(name, value)| !is_secret(name, value)),
+    );
+    // Whatever a killed Downbeat left running must be gone before its issues get new agents.
+    ancestors.end().await;
+    let family = ancestors.branch();
+    let _guard = family.guard()?;
+
+    let http = crate::net::client()?;
+    let Some(slack) = stop.run_until_cancelled(sign_in(&settings, &http)).await.transpose()? else {
+        return Ok(());
+    };
+    let hub = Arc::new(Hub::new(settings, folders, store, slack, http, secrets, family, stop.clone()));
+    for task in hub.store.tasks().iter().filter(|task| task.run.is_some()) {
+        hub.amend(task.id(), |task| task.run = None)?;
+    }
+    let result = stop.run_until_cancelled(serve(&hub)).await.unwrap_or(Ok(()));
+    stop.cancel();
+    hub.runs.close();
+    hub.runs.wait().await;
+    hub.family.end().await;
+    result
+}
+
+async fn sign_in(settings: &Settings, http: &reqwest::Client) -> Outcome<Option<Slack>> {
+    let Some(own) = &settings.slack else { return Ok(None) };
+    let attempt = || async {
+        let mut slack = Slack::sign_in(http.clone(), &own.api_url, &own.bot_token, &own.app_token).await?;
+        slack.enter(&own.channel, channel_id(&own.channel)).await?;
+        Ok(slack)
+    };
+    patiently(attempt).await.map(Some)
+}
+
+async fn serve(hub: &Arc<Hub>) -> Outcome {
+    let names = hub.settings.project_names();
+    let openings = futures_util::future::join_all(names.iter().map(|name| opening::open(hub, name)));
+    let socket = async {
+        let Some(slack) = &hub.slack else { return Ok(None) };
+        patiently(|| Listener::connect(slack)).await.map(Some)
+    };
+    let (socket, opened) = tokio::try_join!(socket, openings.map(Ok))?;
+    if opened.iter().all(|opened| opened.as_ref().is_err_and(|failure| !failure.passes())) {
+        let mut problems: Vec<String> =
+            opened.into_iter().filter_map(Result::err).map(|failure| failure.to_string()).collect();
+        problems.dedup();
+        return Err(Failure::Refused(problems.join("\n")));
+    }
+    for (name, opened) in names.into_iter().zip(opened) {
+        match opened {
+            // Its loop goes on trying.
+            Err(failure) if failure.passes() => tracing::warn!(project = name, "{failure}"),
+            opened => project::settle(hub, &name, opened),
+        }
+        hub.keep(format!("the loop of {name}"), move |hub| project::tend(hub, name.clone()));
+    }
+    hub.forget_removed_projects()?;
+    hub.keep("the dispatcher".into(), dispatcher::dispatch);
+    hub.keep("the outbox".into(), outbox::work);
+    hub.keep("the painter".into(), painter::paint);
+    tracing::info!("Downbeat is running with {}", text::count(hub.projects().len(), "project"));
+    tokio::join!(listener::listen(hub, socket), tidy(hub));
+    Ok(())
+}
+
+async fn tidy(hub: &Hub) {
+    loop {
+        if let Err(failure) = hub.store.prune(hub.now()).and(hub.folders.prune().await) {
+            tracing::warn!("{failure}");
+        }
+        tokio::time::sleep(Duration::from_secs(6 * 3600)).await;
+    }
+}
+
+/// Tries again for as long as the failure is one that passes, as on a laptop that has just woken.
+async fn patiently<T, F: Future<Output = Outcome<T>>>(attempt: impl Fn() -> F) -> Outcome<T> {
+    let mut failures = 0;
+    loop {
+        match attempt().await {
+            Err(failure) if failure.passes() => {
+                tracing::warn!("{failure} Trying again.");
+                tokio::time::sleep(backoff(failures, &failure)).await;
+                failures += 1;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// As long as a service asked for, or else from half a second doubling to a minute, with jitter.
+fn backoff(earlier_failures: u32, failure: &Failure) -> Duration {
+    let wait = match failure {
+        Failure::Limited(_, wait) => *wait,
+        _ => Duration::from_millis(500 << earlier_failures.min(7)),
+    };
+    wait + wait.min(Duration::from_secs(20)).mul_f64(fastrand::f64() / 4.0)
+}
+
+/// Turns a panic into a failure, so that it stops one piece of work and no more.
+async fn contained<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    let panicked = |_| Err(Failure::Refused("Downbeat hit a bug. Please report it, with the log.".into()));
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)
+}
+
+/// Held until the file is dropped or the process dies.
+fn lock(path: &Path, what: &str) -> Outcome<File> {
+    let file = File::options().create(true).truncate(false).write(true).open(path);
+    let mut file = file.during(format!("{} could not be opened", path.display()))?;
+    if file.try_lock().is_err() {
+        let holder = std::fs::read_to_string(path).unwrap_or_default();
+        return Err(Failure::Refused(format!("Another Downbeat ({holder}) is using {what}. Stop it first.")));
+    }
+    let folder = std::env::current_dir().unwrap_or_default();
+    let named =
+        file.set_len(0).and_then(|()| write!(file, "process {}, started in {}", std::process::id(), folder.display()));
+    named.during(format!("{} could not be written", path.display())).map(|()| file)
+}

@@ -1,0 +1,115 @@
+//! Turns what a person did in Slack into an event for a task, or into a command.
+
+use super::{commands::Asked, hub::Hub, tracker::take_in};
+use crate::{
+    linear::own_id,
+    model::*,
+    policy::Stage,
+    slack::{Slack, blocks::Message, mrkdwn::escape},
+    store::{Along, Queued},
+};
+
+/// A download that keeps failing must not hold up the words that came with it.
+const DOWNLOAD_ATTEMPTS: u32 = 3;
+
+pub(super) async fn obey(hub: &Hub, heard: &Heard, job: &Queued) -> Outcome<Option<(TaskId, Event)>> {
+    let (Some(slack), Some(settings)) = (&hub.slack, &hub.settings.slack) else { return Ok(None) };
+    let task = heard.thread.as_ref().map(|card| hub.store.task_of_card(card)).transpose()?.flatten();
+    let mention = format!("<@{}>", slack.me.user);
+    if matches!(&heard.what, Deed::Wrote { text, .. } if task.is_none() && !text.starts_with(&mention)) {
+        return Ok(None);
+    }
+    let member = slack.member(&heard.user).await?;
+    let asked = Asked { hub, slack, job, heard, person: member.person, task };
+    let done = match member.is_full || settings.allow.contains(&heard.user) {
+        _ if member.is_bot => return Ok(None),
+        true => act(&asked, &mention).await,
+        false => Err(Failure::Refused(
+            "Only full members of this workspace can direct Downbeat, so nothing was done.".into(),
+        )),
+    };
+    let Err(Failure::Refused(why)) = done else { return done };
+    let message = Message::simple(&escape(&why));
+    match (&heard.what, &asked.task) {
+        (Deed::OpenedHome, _) => slack.publish_home(&heard.user, &message).await?,
+        (Deed::Wrote { .. }, _) => slack.whisper(&heard.user, heard.thread.as_deref(), &message).await?,
+        (what, task) => {
+            if let (Deed::Chose { .. }, Some(task)) = (what, task) {
+                hub.amend(task, |task| task.snap_backs += 1)?;
+            }
+            slack.whisper(&heard.user, None, &message).await?;
+        }
+    }
+    Ok(None)
+}
+
+async fn act(asked: &Asked<'_>, mention: &str) -> Outcome<Option<(TaskId, Event)>> {
+    let Asked { hub, slack, heard, .. } = *asked;
+    let wish = match &heard.what {
+        Deed::Wrote { text, ts, files, edited } => {
+            match text.strip_prefix(mention).map(|rest| rest.trim_start_matches([':', ','])) {
+                Some(command) if asked.is_command(command) => {
+                    return if *edited { Ok(None) } else { asked.command(command).await };
+                }
+                words => Wish::Reply(reply(asked, slack, ts, words.unwrap_or(text).trim(), files, *edited).await?),
+            }
+        }
+        Deed::Chose { state } => Wish::Select { state: state.clone(), at: heard.at },
+        Deed::Pressed(Press::On(task, action)) => return asked.wish(task, Wish::Press(action.clone())),
+        Deed::Pressed(Press::Start { project, issue }) => {
+            start(hub, project, issue).await?;
+            return if heard.thread.is_none() { asked.publish_home().await.map(|()| None) } else { Ok(None) };
+        }
+        Deed::Pressed(Press::Resume) => return hub.change_desk(|desk| desk.retry_account(hub.now())).map(|()| None),
+        Deed::OpenedHome => return asked.publish_home().await.map(|()| None),
+    };
+    asked.wish(asked.task.as_ref().ok_or_else(|| Failure::Refused("Downbeat no longer knows this card.".into()))?, wish)
+}
+
+async fn reply(
+    asked: &Asked<'_>,
+    slack: &Slack,
+    ts: &str,
+    text: &str,
+    files: &[SharedFile],
+    edited: bool,
+) -> Outcome<Reply> {
+    let Asked { hub, job, heard, .. } = *asked;
+    let cause = format!("{} {ts}", slack.channel);
+    let mut reply = Reply {
+        ts: ts.into(),
+        comment: own_id(&cause),
+        text: slack.with_names(text).await?,
+        files: Vec::new(),
+        edit: edited.then(|| heard.key.clone()),
+    };
+    for file in files.iter().filter(|_| !text.starts_with("//")) {
+        let fetch = async {
+            let file = slack.describe(file).await?;
+            let path = hub.folders.file_for(&format!("{cause} {}", file.id), &file.name)?;
+            slack.download(&file, &path).await.map(|()| path)
+        };
+        match fetch.await {
+            Ok(path) => reply.files.push(path),
+            Err(failure) if failure.passes() && job.attempts < DOWNLOAD_ATTEMPTS => return Err(failure),
+            Err(failure) => {
+                let trouble = Notice::Trouble(format!("{} was left out of the reply: {failure}.", file.name));
+                hub.queue(asked.task.as_ref(), Along::Once(&format!("{cause} {}", file.id)), trouble)?;
+            }
+        }
+    }
+    Ok(reply)
+}
+
+/// Moves an issue to Todo, unless it has been taken up since the button was drawn.
+async fn start(hub: &Hub, project: &str, id: &TaskId) -> Outcome {
+    let project = hub.project(project)?;
+    let (linear, rules) = (&project.tracker.linear, project.rules());
+    let issue = linear.issue(id).await?.ok_or_else(|| Failure::Refused("That issue no longer exists.".into()))?;
+    match issue.state_named(&rules.names.todo) {
+        Some(todo) if rules.stage(&issue.state) == Stage::Resting => drop(linear.set_state(id, &todo.id).await?),
+        Some(_) => return Err(Failure::Refused(format!("{} is in {} already.", issue.key, issue.state.name))),
+        None => return Err(Failure::Refused(format!("The team of {} has no Todo state.", issue.key))),
+    }
+    linear.issue(id).await?.map_or(Ok(()), |issue| take_in(hub, issue, false))
+}

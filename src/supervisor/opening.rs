@@ -1,0 +1,186 @@
+//! Checks a project against Linear, GitHub and Codex before anything runs for it.
+
+use super::{
+    hub::{Hub, Project},
+    pulls::{self, Forge},
+    tracker::{self, Tracker},
+};
+use crate::{
+    codex::ThreadOptions,
+    github::GitHub,
+    linear::{Linear, Team},
+    model::*,
+    policy::{LifeCycle, Stage},
+    settings::{Access, Credential, ProjectSettings},
+    workspace::{Sandbox, Site, Workspace},
+};
+use secrecy::ExposeSecret;
+use std::sync::Arc;
+
+pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
+    let mut settings = hub.settings.project(name).map_err(|report| {
+        Failure::Refused(
+            [Some(report.to_string()), report.help().map(|help| help.to_string())]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(". "),
+        )
+    })?;
+    let tracker = tracker_for(hub, &settings.linear);
+    let forge = settings.github.as_ref().map(|credential| forge_for(hub, credential)).transpose()?;
+    let (info, mirror) =
+        tokio::try_join!(tracker.linear.project(&settings.rules.source), mirror(hub, &settings, forge.as_deref()))?;
+    let teams = tracker.linear.teams(&info.teams).await?;
+    let hints = [check_states(&settings, &teams)?, std::mem::take(&mut settings.hints)].concat();
+    hints.iter().for_each(|hint| tracing::warn!(project = name, "{hint}"));
+    settings.rules.source = info.id.clone();
+    settings
+        .rules
+        .assignee
+        .iter_mut()
+        .filter(|id| id.eq_ignore_ascii_case("me"))
+        .for_each(|id| *id = info.viewer.clone());
+    claim(hub, &settings)?;
+
+    let family = hub.family.clone().with_env(settings.pass_env.clone());
+    let site = Arc::new(Site { settings, folders: hub.folders.clone(), secrets: hub.secrets.clone(), mirror, family });
+    let rehearsed = hub.shared().rehearsed.entry(format!("{:?}", site.settings.workflow.codex)).or_default().clone();
+    rehearsed.get_or_try_init(|| rehearse(&site)).await.map_err(|failure| Failure::Refused(failure.to_string()))?;
+    Ok(Project { site, tracker, forge, info })
+}
+
+fn key(credential: &Credential) -> String {
+    text::digest(&format!("{} {}", credential.api_url, credential.secret.expose_secret()))
+}
+
+/// Projects with the same key share a client, and its poll.
+fn tracker_for(hub: &Arc<Hub>, credential: &Credential) -> Arc<Tracker> {
+    let make = || {
+        let Credential { api_url, secret, source } = credential;
+        let tracker = Arc::new(Tracker::new(
+            Linear::new(hub.http.clone(), api_url.clone(), secret.clone(), source.clone()),
+            source,
+        ));
+        let own = tracker.clone();
+        hub.keep("the poll of Linear".into(), move |hub| tracker::poll(hub, own.clone()));
+        tracker
+    };
+    hub.shared().trackers.entry(key(credential)).or_insert_with(make).clone()
+}
+
+fn forge_for(hub: &Arc<Hub>, credential: &Credential) -> Outcome<Arc<Forge>> {
+    let github =
+        GitHub::new(hub.http.clone(), &credential.api_url, credential.secret.clone(), credential.source.clone())?;
+    let make = || {
+        let forge = Arc::new(Forge::new(github, &credential.source));
+        let own = forge.clone();
+        hub.keep("the poll of GitHub".into(), move |hub| pulls::poll(hub, own.clone()));
+        forge
+    };
+    Ok(hub.shared().forges.entry(key(credential)).or_insert_with(make).clone())
+}
+
+async fn mirror(
+    hub: &Hub,
+    settings: &ProjectSettings,
+    forge: Option<&Forge>,
+) -> Outcome<Option<(Arc<crate::workspace::Mirror>, String)>> {
+    let Some(remote) = &settings.remote else { return Ok(None) };
+    let mirror = hub.mirrors.of(&remote.url, settings.github.as_ref().map(|github| github.secret.clone())).await;
+    let default_branch = match forge {
+        Some(forge) => {
+            let repo = forge.github.repo(&remote.repo).await?;
+            if !repo.can_push && settings.rules.is_managed() {
+                return Err(Failure::Refused(format!(
+                    "The GitHub token cannot push to {}. Give its user write access.",
+                    remote.repo
+                )));
+            }
+            repo.default_branch
+        }
+        None => {
+            mirror.fetch().await.map_err(|failure| Failure::Refused(failure.to_string()))?;
+            mirror.default_branch().await?
+        }
+    };
+    Ok(Some((mirror, settings.base_branch.clone().unwrap_or(default_branch))))
+}
+
+/// Refuses a project whose team lacks a state that it needs. Returns what is merely suspect.
+fn check_states(settings: &ProjectSettings, teams: &[Team]) -> Outcome<Vec<String>> {
+    let (rules, names) = (&settings.rules, &settings.rules.names);
+    let needed: Vec<(&str, &[String])> = match &rules.life_cycle {
+        LifeCycle::Managed => vec![
+            ("states.todo", &names.todo),
+            ("states.in_progress", &names.in_progress),
+            ("states.in_review", &names.in_review),
+            ("states.done", &names.done),
+        ],
+        LifeCycle::Symphony { active } => vec![("tracker.active_states", active)],
+    };
+    let mut hints = Vec::new();
+    for team in teams {
+        let has = |names: &[String]| team.states.iter().any(|state| state.is_among(names));
+        let own: Vec<&str> = team.states.iter().map(|state| state.name.as_str()).collect();
+        let lacks = |key: &str, names: &[String]| {
+            format!(
+                "The team {} has no state “{}”. Add it in Linear, or set `{key}` to one of: {}.",
+                team.name,
+                names.join("” or “"),
+                own.join(", ")
+            )
+        };
+        if let Some((key, names)) = needed.iter().find(|(_, names)| !has(names)) {
+            return Err(Failure::Refused(lacks(key, names)));
+        }
+        let active = needed
+            .iter()
+            .filter(|_| !rules.is_managed())
+            .flat_map(|(key, names)| names.iter().map(|name| (*key, name)));
+        let hooked = rules.hooks.iter().map(|(_, state)| ("hooks.NAME.status", state));
+        let unknown =
+            active.chain(hooked).map(|(key, name)| (key, std::slice::from_ref(name))).filter(|(_, name)| !has(name));
+        hints.extend(unknown.map(|(key, name)| lacks(key, name)));
+        hints.extend(team.states.iter().filter(|state| state.automated && rules.stage(state) == Stage::Working).map(|state| {
+            format!("Linear's GitHub automation moves {}'s issues to {}, which starts agents. Downbeat undoes that after its own pushes; it is best turned off under the team's Workflow settings.", team.name, state.name)
+        }));
+    }
+    Ok(hints)
+}
+
+/// Two loops on one Linear project would each run its issues.
+fn claim(hub: &Hub, settings: &ProjectSettings) -> Outcome {
+    let rules = &settings.rules;
+    let name = text::digest(&format!(
+        "{} {} {:?} {:?}",
+        settings.linear.api_url, rules.source, rules.required_labels, rules.assignee
+    ));
+    let path = std::env::temp_dir().join(format!("downbeat-{}-{name}.lock", nix::unistd::getuid()));
+    let mut shared = hub.shared();
+    shared.locks.remove(&settings.name);
+    let lock = super::lock(&path, &format!("the Linear project of {}", settings.name))?;
+    shared.locks.insert(settings.name.clone(), lock);
+    Ok(())
+}
+
+/// Starts Codex once as a run would, so that a missing program or sandbox shows now.
+async fn rehearse(site: &Arc<Site>) -> Outcome {
+    let (workspace, _folder) = Workspace::scratch(site)?;
+    let codex = &site.settings.workflow.codex;
+    let mut sandbox = Sandbox::start(&workspace).await?;
+    let full_access = codex.access == Access::Full;
+    if !full_access {
+        sandbox.build("true").await?.success("Codex's sandbox does not work on this machine: a test command")?;
+    }
+    let options = ThreadOptions {
+        folder: &workspace.path,
+        approval_policy: &codex.approval_policy,
+        full_access,
+        hidden: &[],
+        instructions: String::new(),
+        tools: Vec::new(),
+        ephemeral: true,
+    };
+    sandbox.codex.open_thread(options, None).await.map(drop)
+}

@@ -1,0 +1,57 @@
+//! Effects on GitHub and the repository.
+
+use super::super::hub::Project;
+use crate::{github::GitHub, model::*, store::Queued};
+
+pub(super) async fn write(job: &Queued, task: &Task, project: &Project, write: &ForgeWrite) -> Outcome<Option<Event>> {
+    let forge = project
+        .forge
+        .as_ref()
+        .ok_or_else(|| Failure::Refused("The project has no GitHub token. Set GITHUB_TOKEN.".into()))?;
+    let github = &forge.github;
+    let is_new = match write {
+        ForgeWrite::Comment { pull, .. } | ForgeWrite::Answer { pull, .. } if job.attempts > 0 => {
+            !github.has_written(pull, &job.key).await?
+        }
+        _ => true,
+    };
+    let mut event = None;
+    match write {
+        ForgeWrite::Publish { branch, submission } => {
+            let link = publish(github, task, project, branch, submission).await?;
+            event = Some(Event::Published { link, submission: submission.clone() });
+        }
+        ForgeWrite::Comment { pull, body } if is_new => github.comment(pull, body, &job.key).await?,
+        ForgeWrite::Comment { .. } => {}
+        ForgeWrite::Answer { thread, body, resolve, .. } => {
+            if is_new {
+                github.reply(thread, body, &job.key).await?;
+            }
+            if *resolve {
+                github.resolve(thread).await?;
+            }
+        }
+        ForgeWrite::Merge { pull, head } => github.merge(pull, head).await?,
+        ForgeWrite::Close(pull) => github.close(pull).await?,
+    }
+    forge.look_now();
+    Ok(event)
+}
+
+async fn publish(
+    github: &GitHub,
+    task: &Task,
+    project: &Project,
+    branch: &str,
+    submission: &Submission,
+) -> Outcome<PullRef> {
+    let (Some((mirror, base)), Some(repo)) = (&project.site.mirror, &project.rules().repo) else {
+        return Err(Failure::Refused("The project has no `repo` to push to.".into()));
+    };
+    if branch == base {
+        return Err(Failure::Refused(format!("The issue's branch is {base} itself, which Downbeat never pushes to.")));
+    }
+    mirror.push(&submission.commit, branch, task.work.pushed.as_ref().map(|(commit, _)| commit.as_str())).await?;
+    let body = format!("{}\n\n[{}]({})", text::defuse(&submission.body), task.issue.key, task.issue.url);
+    github.put_pull(repo, branch, base, &submission.title, &body).await
+}

@@ -1,0 +1,116 @@
+//! Carries out queued effects: in order within a lane, and each lane by itself.
+
+mod chat;
+mod forge;
+mod programs;
+mod tracker;
+
+pub(super) use programs::run_program;
+
+use super::{backoff, contained, hub::Hub, obey};
+use crate::{
+    model::*,
+    policy::Stage,
+    store::{Along, Queued},
+    workspace::Workspace,
+};
+use std::{collections::HashSet, sync::Arc};
+use tokio::task::JoinSet;
+
+/// A write that has failed this often, over about a day of running, is set aside and reported.
+const MOST_ATTEMPTS: u32 = 1_200;
+
+pub(super) async fn work(hub: Arc<Hub>) -> Outcome {
+    let (mut changes, mut busy, mut workers) = (hub.store.watch(), HashSet::new(), JoinSet::new());
+    loop {
+        for lane in hub.store.lanes()?.into_iter().filter(|lane| busy.insert(lane.clone())) {
+            let hub = hub.clone();
+            workers.spawn_local(async move { (drain(&hub, &lane).await, lane) });
+        }
+        tokio::select! {
+            _ = changes.changed() => {}
+            Some(Ok((drained, lane))) = workers.join_next() => {
+                drained?;
+                busy.remove(&lane);
+            }
+        }
+    }
+}
+
+async fn drain(hub: &Hub, lane: &str) -> Outcome {
+    if lane.starts_with("heard") {
+        let _never_closed = hub.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.is_ok();
+    }
+    while let Some(job) = hub.store.first_in(lane)? {
+        hub.store.count_attempt(job.seq)?;
+        let event = match contained(carry_out(hub, &job)).await {
+            Ok(event) => event,
+            Err(failure) if !matches!(failure, Failure::Refused(_)) && job.attempts < MOST_ATTEMPTS => {
+                tracing::warn!(lane, "{failure} Trying again.");
+                tokio::time::sleep(backoff(job.attempts, &failure)).await;
+                continue;
+            }
+            Err(failure) => {
+                tracing::warn!(lane, "{failure}");
+                job.task.clone().map(|task| (task, Event::Refused(Box::new(job.effect.clone()), failure.to_string())))
+            }
+        };
+        let done = Along::Finishing(job.seq);
+        match event.filter(|(task, _)| hub.task(task).is_ok()) {
+            Some((task, event)) => hub.tell_along(&task, done, event)?,
+            None => hub.store.update(None, done, hub.now(), |_| {})?,
+        }
+    }
+    Ok(())
+}
+
+/// Returns what a task should be told, in the same transaction that marks the effect done.
+async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> {
+    let id = match (&job.effect, &job.task) {
+        (Effect::Obey(heard), _) => return obey::obey(hub, heard, job).await,
+        (Effect::Announce(notice), _) => return chat::announce(hub, job, notice).await.map(|()| None),
+        (_, Some(id)) => id,
+        (_, None) => return Ok(None),
+    };
+    let (task, project) = hub.task(id)?;
+    let event = match &job.effect {
+        Effect::Tracker(write) => tracker::write(hub, job, &task, &project, write).await?,
+        Effect::Forge(write) => forge::write(job, &task, &project, write).await?,
+        Effect::Chat(write) => chat::write(hub, job, &task, write).await.map(|()| None)?,
+        Effect::FindOwner => Some(Event::OwnersFound(chat::owners(hub, &task, &project).await?)),
+        Effect::Hook { name, from, to } => {
+            programs::hook(hub, job, &task, &project, name, (from, to)).await.map(|()| None)?
+        }
+        Effect::Clear => {
+            let rules = project.rules();
+            let mut unblocked = Vec::new();
+            if rules.stage(&task.issue.state) == Stage::Finished && !task.gone {
+                let dependents = project
+                    .tracker
+                    .linear
+                    .dependents(id)
+                    .await
+                    .or_else(|it| if it.passes() { Err(it) } else { Ok(Vec::new()) })?;
+                let is_free = |issue: &&Issue| {
+                    rules.open_blockers(issue).is_empty()
+                        && rules.stage(&issue.state) != Stage::Finished
+                        && !issue.archived
+                };
+                unblocked = dependents.iter().filter(is_free).map(Issue::related).collect();
+                dependents.into_iter().try_for_each(|issue| super::tracker::take_in(hub, issue, false))?;
+            }
+            let pushed = task.work.pushed.as_ref().map(|(commit, _)| commit.as_str());
+            let saved = Workspace::of(&project.site, &task)?.retire(&task.issue.key, pushed).await?;
+            Some(Event::Cleared { saved, unblocked })
+        }
+        Effect::Obey(_) | Effect::Announce(_) => None,
+    };
+    Ok(event.map(|event| (id.clone(), event)))
+}
+
+impl Queued {
+    /// Set if an earlier try may have worked without our hearing of it.
+    pub(super) fn doubt_since(&self) -> Option<jiff::Timestamp> {
+        (self.attempts > 0).then_some(self.queued_at)
+    }
+}

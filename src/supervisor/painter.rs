@@ -1,0 +1,162 @@
+//! Keeps each card and timeline equal to its task. Nothing is queued: the latest rendering is sent.
+
+use super::{backoff, hub::Hub};
+use crate::{
+    model::*,
+    policy::View,
+    slack::{Place, Post, Slack, Urgency, blocks::Message},
+    store::{Part, Shown},
+    view,
+};
+use jiff::{SignedDuration, Timestamp};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// How often a card is redrawn for its figures alone.
+const FIGURES: SignedDuration = SignedDuration::from_secs(30);
+/// How long a card waits for a move to be confirmed, rather than show the moment in between.
+const SETTLING: SignedDuration = SignedDuration::from_secs(2);
+/// Changes come in bursts, and one redraw can show them all.
+const GATHERING: Duration = Duration::from_millis(40);
+
+struct Stroke {
+    task: Arc<Task>,
+    part: Part,
+    message: Message,
+    gist: String,
+    shown: Option<Shown>,
+    urgency: Urgency,
+    due: Timestamp,
+}
+
+#[derive(Default)]
+struct Painter {
+    /// Tasks that Slack shows in full, each with what else its card depends on. They need no rendering.
+    settled: HashMap<TaskId, (Arc<Task>, String)>,
+    /// Failures in a row, and when to try again.
+    failing: HashMap<TaskId, (u32, Instant)>,
+}
+
+pub(super) async fn paint(hub: Arc<Hub>) -> Outcome {
+    let (mut changes, mut painter) = (hub.store.watch(), Painter::default());
+    loop {
+        let mut strokes = painter.strokes(&hub)?;
+        strokes.sort_by_key(|stroke| (stroke.urgency, stroke.part == Part::Timeline, stroke.task.opened_at));
+        let mut soonest = Duration::from_secs(30);
+        for stroke in &strokes {
+            let Some(slack) = &hub.slack else { break };
+            let is_edit = stroke.shown.as_ref().is_some_and(|shown| shown.ts.is_some());
+            let free_at = slack
+                .free_at(is_edit, stroke.urgency)
+                .max(painter.failing.get(stroke.task.id()).map_or(Instant::now(), |it| it.1));
+            let wait = Duration::try_from(stroke.due.duration_since(hub.now()))
+                .unwrap_or_default()
+                .max(free_at.duration_since(Instant::now()));
+            soonest = soonest.min(wait);
+            if wait.is_zero() {
+                painter.note(stroke.task.id(), send(&hub, slack, stroke).await);
+                break;
+            }
+        }
+        if !soonest.is_zero() {
+            hub.wait(&mut changes, None, soonest).await;
+            tokio::time::sleep(GATHERING).await;
+        }
+    }
+}
+
+impl Painter {
+    fn strokes(&mut self, hub: &Hub) -> Outcome<Vec<Stroke>> {
+        let (desk, projects, now) = (hub.store.desk(), hub.projects(), hub.now());
+        let (mut strokes, mut settled) = (Vec::new(), HashMap::new());
+        for task in hub.store.tasks() {
+            let Some(project) = projects.get(&task.project) else { continue };
+            let view = View { task: &task, desk: &desk, rules: project.rules(), now };
+            let (card, timeline) =
+                (hub.store.shown(task.id(), Part::Card)?, hub.store.shown(task.id(), Part::Timeline)?);
+            // Time and the desk change a card only through its headline.
+            let outside = format!("{} {card:?} {timeline:?}", view::headline(&view));
+            let is_same =
+                self.settled.get(task.id()).is_some_and(|(last, was)| Arc::ptr_eq(last, &task) && *was == outside);
+            let own = if is_same || hub.slack.is_none() { Vec::new() } else { wanted(&task, &view, card, timeline) };
+            if own.is_empty() && task.phase == Phase::Closed {
+                hub.store.shelve(&task, now)?;
+            } else if own.is_empty() {
+                settled.insert(task.id().clone(), (task.clone(), outside));
+            }
+            strokes.extend(own);
+        }
+        self.settled = settled;
+        Ok(strokes)
+    }
+
+    fn note(&mut self, task: &TaskId, sent: Outcome) {
+        let failures = self.failing.remove(task).map_or(0, |(failures, _)| failures);
+        if let Err(failure) = sent {
+            tracing::warn!("A card could not be drawn. {failure}");
+            self.failing.insert(task.clone(), (failures + 1, Instant::now() + backoff(failures, &failure)));
+        }
+    }
+}
+
+/// Whichever of the task's two messages differ from what Slack shows.
+fn wanted(task: &Arc<Task>, view: &View, card: Option<Shown>, timeline: Option<Shown>) -> Vec<Stroke> {
+    let stroke = |part, message, gist, shown, urgency, due| Stroke {
+        task: task.clone(),
+        part,
+        message,
+        gist,
+        shown,
+        urgency,
+        due,
+    };
+    let (message, gist) = (view::card(view, true), view::card(view, false).digest());
+    let Some(card) = card.clone().filter(|shown| shown.ts.is_some()) else {
+        let urgency = if view.standing().needs_a_person() { Urgency::Prompt } else { Urgency::Routine };
+        return vec![stroke(Part::Card, message, gist, card, urgency, view.now)];
+    };
+    let settled_at = task.moves.first().map_or(view.now, |pending| pending.at + SETTLING);
+    let was_clicked = task.snap_backs > 0 || task.timeline.last().is_some_and(|change| change.cause.starts_with("by "));
+    let (urgency, due) = match card.gist == gist {
+        true => (Urgency::Idle, card.sent_at + FIGURES),
+        false if was_clicked || view.standing().needs_a_person() => (Urgency::Prompt, settled_at),
+        false => (Urgency::Routine, settled_at),
+    };
+    let mut strokes = Vec::from_iter(
+        (card.digest != message.digest()).then(|| stroke(Part::Card, message, gist, Some(card), urgency, due)),
+    );
+    let message = view::timeline(task);
+    if timeline.as_ref().is_none_or(|shown| shown.ts.is_none() || shown.digest != message.digest()) {
+        // New messages are scarce, and a new card matters more.
+        let urgency = if timeline.is_none() { Urgency::Idle } else { Urgency::Routine };
+        strokes.push(stroke(Part::Timeline, message, String::new(), timeline, urgency, settled_at));
+    }
+    strokes
+}
+
+async fn send(hub: &Hub, slack: &Slack, stroke: &Stroke) -> Outcome {
+    let Stroke { task, part, message, urgency, shown, .. } = stroke;
+    let id = task.id();
+    let mut now_shown = Shown { ts: None, gist: stroke.gist.clone(), digest: message.digest(), sent_at: hub.now() };
+    now_shown.ts = Some(match shown.as_ref().and_then(|shown| shown.ts.clone()) {
+        Some(ts) if slack.update(&ts, message, *urgency).await? => ts,
+        Some(ts) => return hub.store.forget_message(&ts),
+        None => {
+            let card = hub.store.card_of(id)?;
+            let place = card.as_deref().filter(|_| *part == Part::Timeline).map_or(Place::Channel, Place::Thread);
+            let doubt_since = shown.as_ref().map(|shown| shown.sent_at);
+            match doubt_since {
+                None => hub.store.set_shown(id, *part, &now_shown)?,
+                // What is found will be an older rendering.
+                Some(_) => (now_shown.gist, now_shown.digest) = Default::default(),
+            }
+            slack
+                .post(
+                    message,
+                    Post { place, key: &format!("{} {}", part.name(), id.0), doubt_since, urgency: *urgency },
+                )
+                .await?
+        }
+    });
+    hub.store.set_shown(id, *part, &now_shown)
+}

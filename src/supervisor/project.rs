@@ -1,0 +1,108 @@
+//! One project's loop: reconciles its tasks, and reloads its workflow.
+
+use super::{
+    hub::{Hub, Project},
+    opening,
+};
+use crate::{
+    model::*,
+    policy::{Stage, View},
+    store::Along,
+    workspace::Workspace,
+};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+use tokio::time::Instant;
+
+/// How often a project that could not start, or reload, is tried again.
+const REOPEN: Duration = Duration::from_secs(300);
+const WORKFLOW_CHECK: Duration = Duration::from_secs(1);
+
+/// Puts a project that has opened to work, or says why it has not.
+pub(super) fn settle(hub: &Arc<Hub>, name: &str, opened: Outcome<Project>) {
+    let problem = match opened {
+        Ok(project) => {
+            let project = Arc::new(project);
+            if hub.shared().projects.insert(name.into(), project.clone()).is_none() {
+                tokio::task::spawn_local(clear_leftovers(hub.clone(), project.clone()));
+            }
+            project.tracker.sweep_now();
+            hub.store.touch();
+            None
+        }
+        Err(failure) if hub.project(name).is_ok() => {
+            Some(format!("Project {name} keeps its last good workflow. {failure}"))
+        }
+        Err(failure) => Some(format!("Project {name} is not running. {failure}")),
+    };
+    problem.iter().for_each(|problem| tracing::error!("{problem}"));
+    hub.report(&format!("Project {name}"), problem);
+}
+
+pub(super) async fn tend(hub: Arc<Hub>, name: String) -> Outcome {
+    tokio::try_join!(reconcile(&hub, &name), reload(&hub, &name)).map(drop)
+}
+
+async fn reconcile(hub: &Hub, name: &str) -> Outcome {
+    let mut changes = hub.store.watch_project(name);
+    loop {
+        let mut wake_at = None;
+        if let Ok(project) = hub.project(name) {
+            for task in hub.store.tasks().iter().filter(|task| task.project == name && task.phase != Phase::Closed) {
+                hub.decide(task.id(), project.rules(), Along::Nothing, |step| {
+                    step.reconcile();
+                    wake_at = wake_at.into_iter().chain(View::wake_at(&step.view())).min();
+                })?;
+            }
+        }
+        hub.wait(&mut changes, wake_at, Duration::from_secs(30)).await;
+        // A wait that has run out changes what cards say and what may start, though no task changed.
+        if wake_at.is_some_and(|at| at <= hub.now()) {
+            hub.store.touch();
+        }
+    }
+}
+
+async fn reload(hub: &Arc<Hub>, name: &str) -> Outcome {
+    let path = hub.settings.workflow_path(name);
+    let stamp = || -> Option<(SystemTime, u64)> {
+        path.as_ref()?.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len())))
+    };
+    let (mut seen, mut tried) = (stamp(), Instant::now());
+    loop {
+        let is_broken = hub.store.desk().problems.contains_key(&format!("Project {name}"));
+        let is_due = if is_broken { tried.elapsed() >= REOPEN } else { hub.project(name).is_err() };
+        if stamp() != seen || is_due {
+            (seen, tried) = (stamp(), Instant::now());
+            tracing::info!(project = name, "Reading the project's settings again");
+            settle(hub, name, super::patiently(|| opening::open(hub, name)).await);
+        }
+        tokio::time::sleep(if path.is_some() { WORKFLOW_CHECK } else { REOPEN }).await;
+    }
+}
+
+/// Clears away workspaces, such as Symphony's, whose issues were finished while nothing ran.
+async fn clear_leftovers(hub: Arc<Hub>, project: Arc<Project>) -> Outcome {
+    for entry in project.site.root()?.read_dir().into_iter().flatten().flatten() {
+        let (key, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        if key.starts_with('.')
+            || hub.store.tasks().iter().any(|task| task.issue.key == key || task.work.workspace.as_ref() == Some(&path))
+        {
+            continue;
+        }
+        let found = project.tracker.linear.find(&key).await.inspect_err(|failure| tracing::warn!("{failure}"))?;
+        let is_over = |issue: &Issue| {
+            issue.project.as_ref() == Some(&project.info.id) && project.rules().stage(&issue.state) == Stage::Finished
+        };
+        if let Some(issue) = found.filter(is_over) {
+            let task = Task { issue, work: Work { workspace: Some(path), ..Work::default() }, ..Task::default() };
+            match async { Workspace::of(&project.site, &task)?.retire(&key, None).await }.await {
+                Ok(saved) => tracing::info!(issue = key, "Removed the workspace. {}", saved.unwrap_or_default()),
+                Err(failure) => tracing::warn!(issue = key, "{failure}"),
+            }
+        }
+    }
+    Ok(())
+}

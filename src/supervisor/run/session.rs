@@ -1,0 +1,286 @@
+//! The conversation with one agent: turns, steering, approvals and progress.
+
+use super::super::{
+    hub::{Hub, Project},
+    tracker::refresh,
+};
+use crate::{
+    codex::{self, Input, Request},
+    model::*,
+    policy::APPROVAL_OPTIONS,
+    workspace::{Sandbox, Workspace},
+};
+use serde_json::Value;
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+use tokio::time::Instant;
+
+/// How often progress is stored, and how often the diff is measured for it.
+const REPORT: Duration = Duration::from_secs(10);
+const MEASURE: Duration = Duration::from_secs(60);
+pub(super) const ASKED: &str = "The question has been posted. End your turn now; the answer will be your next message.";
+
+pub(super) struct Session<'a> {
+    pub hub: &'a Hub,
+    pub project: &'a Project,
+    pub workspace: &'a Workspace,
+    pub sandbox: &'a mut Sandbox,
+    pub id: TaskId,
+    pub branch: String,
+    /// Told once the model has the prompt, since a thread without one cannot be resumed.
+    began: Option<AgentEvent>,
+    /// The notes in each message that has been sent in this turn and has no receipt yet.
+    in_flight: HashMap<String, Vec<String>>,
+    running_commands: HashSet<String>,
+    /// A request that waits for a person, and its command.
+    approval: Option<(Value, String)>,
+    last_words: String,
+    progress: Progress,
+    thread_tokens: u64,
+    helper_tokens: u64,
+    quota: Option<Quota>,
+    reported_at: Instant,
+    measured_at: Instant,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        hub: &'a Hub,
+        project: &'a Project,
+        workspace: &'a Workspace,
+        sandbox: &'a mut Sandbox,
+        task: &Task,
+        branch: String,
+        began: Option<AgentEvent>,
+    ) -> Self {
+        Self {
+            hub,
+            project,
+            workspace,
+            sandbox,
+            id: task.id().clone(),
+            branch,
+            thread_tokens: task.work.thread.as_ref().filter(|_| began.is_none()).map_or(0, |thread| thread.tokens),
+            began,
+            in_flight: HashMap::new(),
+            running_commands: HashSet::new(),
+            approval: None,
+            last_words: String::new(),
+            progress: Progress { diff: task.work.progress.diff, ..Progress::default() },
+            helper_tokens: 0,
+            quota: None,
+            reported_at: Instant::now(),
+            measured_at: Instant::now(),
+        }
+    }
+
+    pub fn tell(&self, event: AgentEvent) -> Outcome {
+        self.hub.tell(&self.id, Event::Agent(event))
+    }
+
+    pub fn ask(&self, text: String, options: Vec<String>, command: Option<String>) -> Outcome {
+        self.tell(AgentEvent::Asked(Question { id: format!("{:x}", fastrand::u64(..)), text, options, command }))
+    }
+
+    /// Takes turns for as long as the policy wants more.
+    pub async fn converse(&mut self, mut prompt: Option<String>) -> Outcome<Option<RunFailure>> {
+        while self.hub.look(&self.id, |view| view.may_go_on())? {
+            // Whatever had no receipt when the last turn ended was dropped with it.
+            self.in_flight.clear();
+            self.last_words.clear();
+            let input = match self.unsent(prompt.take())? {
+                Some(input) => input,
+                None => Input { id: String::new(), text: self.nudge()?, images: Vec::new() },
+            };
+            let turn = self.sandbox.codex.start_turn(&input).await?;
+            let failure = self.follow(&turn).await?;
+            let snapshot = self.sandbox.snapshot(self.project.base_branch()).await?;
+            self.progress.diff = snapshot.diff;
+            self.report()?;
+            if failure.is_some() {
+                return Ok(failure);
+            }
+            if !self.project.rules().is_managed() {
+                // The agent may have moved the issue. If Linear does not answer, the last known state stands.
+                let read = refresh(self.hub, &self.project.tracker.linear, std::slice::from_ref(&self.id)).await;
+                read.unwrap_or_else(|failure| tracing::warn!("{failure}"));
+            }
+            let clean_at = snapshot.head.filter(|_| snapshot.uncommitted.is_empty());
+            self.tell(AgentEvent::TurnEnded(TurnEnd {
+                mark: snapshot.mark,
+                clean_at,
+                last_words: self.last_words.clone(),
+            }))?;
+        }
+        Ok(None)
+    }
+
+    fn nudge(&self) -> Outcome<String> {
+        let Issue { key, state, .. } = &self.hub.task(&self.id)?.0.issue;
+        Ok(match self.project.rules().is_managed() {
+            true => format!(
+                "{key} is in your hands. Go on from where the workspace stands, and `submit` when it is ready. Use `ask` if you cannot go on. If the pull request needs nothing more, say so and change nothing."
+            ),
+            false => format!(
+                "{key} is still in {}. Go on from where the workspace stands, following your instructions. Do not redo finished work.",
+                state.name
+            ),
+        })
+    }
+
+    /// One message with `opening` and every note that is not on its way yet.
+    fn unsent(&mut self, opening: Option<String>) -> Outcome<Option<Input>> {
+        let (task, _) = self.hub.task(&self.id)?;
+        let notes: Vec<&Note> =
+            task.notes.iter().filter(|note| !self.in_flight.values().flatten().any(|id| *id == note.id)).collect();
+        if opening.is_none() && notes.is_empty() {
+            return Ok(None);
+        }
+        let texts: Vec<String> =
+            opening.into_iter().chain(notes.iter().map(|note| format!("[{}] {}", task.issue.key, note.text))).collect();
+        let id = uuid::Uuid::new_v4().to_string();
+        self.in_flight.insert(id.clone(), notes.iter().map(|note| note.id.clone()).collect());
+        Ok(Some(Input {
+            id,
+            text: texts.join("\n\n---\n\n"),
+            images: notes.iter().flat_map(|note| note.images.clone()).collect(),
+        }))
+    }
+
+    async fn follow(&mut self, turn: &str) -> Outcome<Option<RunFailure>> {
+        let mut changes = self.hub.store.watch_project(&self.project.rules().project);
+        changes.mark_changed();
+        let limits = &self.project.settings().workflow.codex;
+        let mut heard_at = Instant::now();
+        loop {
+            let limit = if self.running_commands.is_empty() { limits.stall } else { limits.command_silence };
+            tokio::select! {
+                event = self.sandbox.codex.next_event() => match event? {
+                    codex::Event::TurnEnded { id, failure } if id == turn => return Ok(failure),
+                    // Trying again for ever is not a sign of life.
+                    codex::Event::Retrying(why) => self.progress.action = Some(why),
+                    event => {
+                        self.handle(event).await?;
+                        heard_at = Instant::now();
+                    }
+                },
+                _ = changes.changed() => {
+                    if self.settle_approval().await? {
+                        heard_at = Instant::now();
+                    }
+                    if self.hub.look(&self.id, |view| view.may_go_on())? && let Some(input) = self.unsent(None)? {
+                        self.sandbox.codex.steer(turn, &input).await?;
+                    }
+                }
+                () = tokio::time::sleep_until(self.reported_at + REPORT) => {
+                    if self.measured_at.elapsed() >= MEASURE && heard_at > self.measured_at {
+                        self.measured_at = Instant::now();
+                        self.progress.diff = self.sandbox.snapshot(self.project.base_branch()).await?.diff;
+                    }
+                    self.report()?;
+                }
+                () = tokio::time::sleep_until(heard_at + limit), if self.approval.is_none() => {
+                    let silence = text::span(limit.try_into().unwrap_or_default());
+                    return Ok(Some(RunFailure::Error(format!("The agent stalled: nothing happened for {silence}."))));
+                }
+            }
+        }
+    }
+
+    async fn handle(&mut self, event: codex::Event) -> Outcome {
+        use codex::Event::*;
+        match event {
+            Receipt(input) => {
+                self.began.take().map_or(Ok(()), |began| self.tell(began))?;
+                self.in_flight.remove(&input).map_or(Ok(()), |notes| self.tell(AgentEvent::Read(notes)))?;
+            }
+            CommandBegan { id, command } => {
+                self.running_commands.insert(id);
+                self.progress.action = Some(text::line(&command, 200));
+            }
+            CommandEnded { id } => drop(self.running_commands.remove(&id)),
+            Edited(paths) => {
+                let names: Vec<&str> = paths.iter().filter_map(|path| path.rsplit('/').next()).collect();
+                self.progress.action = Some(text::line(&format!("edited {}", names.join(", ")), 200));
+            }
+            Plan(step) => self.progress.step = step.map(|step| text::line(&step, 200)),
+            Said { text, urgent: true } => self.tell(AgentEvent::Said(text))?,
+            Said { text, .. } => self.last_words = text::head(&text, 10_000),
+            Asked { text, options } => self.ask(text, options, None)?,
+            Tokens(total) => {
+                // An overflow of the context sets the total back, so the old one is charged first.
+                if total < self.thread_tokens {
+                    self.report()?;
+                }
+                let is_telling = total < self.thread_tokens || self.hub.store.desk().gates.outage.is_some();
+                self.thread_tokens = total;
+                if is_telling {
+                    self.report()?;
+                }
+            }
+            HelperTokens(more) => self.helper_tokens += more,
+            Quota(quota) => self.quota = Some(quota),
+            Request(id, request) => self.answer(id, request).await?,
+            Alive | Retrying(_) | TurnEnded { .. } => {}
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, id: Value, request: Request) -> Outcome {
+        match request {
+            Request::Tool { name, arguments } => {
+                let result = self.call_tool(&name, arguments).await.map_err(|failure| failure.to_string());
+                self.sandbox.codex.answer_tool(id, result).await
+            }
+            Request::Approval { command, .. } if self.hub.look(&self.id, |view| view.allows(&command))? => {
+                self.approve(id, command, true).await
+            }
+            // People answer one question at a time, and must be able to read all that they allow.
+            Request::Approval { command, .. }
+                if command.len() > 2_000 || !self.hub.look(&self.id, |view| view.may_go_on())? =>
+            {
+                self.approve(id, command, false).await
+            }
+            Request::Approval { command, reason } => {
+                self.report()?;
+                self.approval = Some((id, command.clone()));
+                self.ask(reason, APPROVAL_OPTIONS.map(String::from).into(), Some(command))
+            }
+            Request::Question { ids, text, options } => {
+                self.ask(text, options, None)?;
+                self.sandbox.codex.answer_questions(id, &ids, ASKED).await
+            }
+            Request::Other(result) => self.sandbox.codex.answer(id, result).await,
+        }
+    }
+
+    async fn approve(&mut self, request: Value, command: String, allowed: bool) -> Outcome {
+        self.tell(AgentEvent::UsedGrant(command))?;
+        self.sandbox.codex.answer_approval(request, allowed).await
+    }
+
+    /// Passes on a person's decision, if one has come. Returns whether it had.
+    async fn settle_approval(&mut self) -> Outcome<bool> {
+        let is_answered = self.hub.task(&self.id)?.0.question().is_none();
+        let Some((request, command)) = self.approval.take_if(|_| is_answered) else { return Ok(false) };
+        self.reported_at = Instant::now();
+        let allowed = self.hub.look(&self.id, |view| view.allows(&command))?;
+        self.approve(request, command, allowed).await.map(|()| true)
+    }
+
+    pub fn report(&mut self) -> Outcome {
+        let elapsed = std::mem::replace(&mut self.reported_at, Instant::now()).elapsed();
+        // Waiting for a person costs nothing.
+        let time = if self.approval.is_some() { Duration::ZERO } else { elapsed }.try_into().unwrap_or_default();
+        let (helper_tokens, quota) = (std::mem::take(&mut self.helper_tokens), self.quota.take());
+        self.tell(AgentEvent::Progressed {
+            progress: self.progress.clone(),
+            time,
+            thread_tokens: self.thread_tokens,
+            helper_tokens,
+            quota,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! The agent's tools. They run here, where the credentials are.
+
+use super::{
+    super::hub::Project,
+    session::{ASKED, Session},
+};
+use crate::{linear, model::*, slack::MAX_FILE, store::Along};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use std::{path::PathBuf, time::Duration};
+
+/// How long `submit` waits for the pull request's address. Publishing goes on regardless.
+const PUBLISH_WAIT: Duration = Duration::from_secs(15);
+
+/// The tools that the project's agents get.
+pub(super) fn declared(project: &Project) -> Vec<Value> {
+    let all: Vec<Value> = serde_json::from_str(include_str!("tools.json")).unwrap_or_default();
+    let is_offered = |tool: &&Value| match tool["name"].as_str() {
+        Some("submit") => project.site.mirror.is_some() && project.forge.is_some(),
+        Some("linear_graphql") => project.settings().workflow.offers_linear_graphql(),
+        _ => true,
+    };
+    let declare = |tool: &Value| {
+        let schema = json!({"type": "object", "required": tool["required"], "properties": tool["properties"]});
+        json!({"type": "function", "name": tool["name"], "description": tool["description"], "inputSchema": schema})
+    };
+    all.iter().filter(is_offered).map(declare).collect()
+}
+
+#[derive(Deserialize)]
+struct Submit {
+    title: String,
+    body: String,
+    summary: Option<String>,
+    answers: Option<Vec<Answer>>,
+}
+
+#[derive(Deserialize)]
+struct Ask {
+    question: String,
+    options: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Share {
+    path: PathBuf,
+    caption: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct FollowUp {
+    title: String,
+    body: Option<String>,
+    blocks: Option<bool>,
+}
+
+fn read<T: DeserializeOwned>(arguments: Value) -> Outcome<T> {
+    serde_json::from_value(arguments).during("The arguments are not right")
+}
+
+fn filled(name: &str, text: String) -> Outcome<String> {
+    Some(text)
+        .filter(|text| !text.trim().is_empty())
+        .ok_or_else(|| Failure::Refused(format!("`{name}` must not be empty.")))
+}
+
+impl Session<'_> {
+    /// Either way, the text is for the model.
+    pub async fn call_tool(&mut self, name: &str, arguments: Value) -> Outcome<String> {
+        let offered: Vec<Value> = declared(self.project).iter().map(|tool| tool["name"].clone()).collect();
+        let queue = |effect: Effect| self.hub.queue(Some(&self.id), Along::Nothing, effect);
+        match name {
+            _ if !offered.contains(&name.into()) => Err(Failure::Refused(
+                json!({"error": {"message": format!("There is no tool {name}."), "supportedTools": offered}})
+                    .to_string(),
+            )),
+            "submit" => self.submit(read(arguments)?).await,
+            "ask" => {
+                let Ask { question, options } = read(arguments)?;
+                self.ask(filled("question", question)?, options.unwrap_or_default(), None).map(|()| ASKED.into())
+            }
+            "share" => {
+                let Share { path, caption } = read(arguments)?;
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let file = self.hub.folders.file_for(&uuid::Uuid::new_v4().to_string(), &name)?;
+                self.workspace.get_to(&path, MAX_FILE, &file).await?;
+                let caption = caption.filter(|text| !text.trim().is_empty()).unwrap_or(name.into());
+                queue(ChatWrite::Upload { file: file.clone(), caption: caption.clone() }.into())?;
+                queue(TrackerWrite::Share { file, caption }.into()).map(|()| "It is being posted.".into())
+            }
+            "follow_up" => {
+                let FollowUp { title, body, blocks } = read(arguments)?;
+                let write = TrackerWrite::FollowUp {
+                    title: filled("title", title)?,
+                    body: body.unwrap_or_default(),
+                    blocks: blocks == Some(true),
+                };
+                queue(write.into()).map(|()| "It is being filed in Backlog.".into())
+            }
+            _ => self.linear_graphql(arguments).await,
+        }
+    }
+
+    async fn submit(&mut self, submit: Submit) -> Outcome<String> {
+        let Submit { title, body, summary, answers } = submit;
+        let title = filled("title", title)?;
+        let (commit, snapshot) = self.workspace.export(self.sandbox, &self.id).await?;
+        self.workspace
+            .check(&commit, &self.branch)
+            .await
+            .map_err(|why| Failure::Refused(format!("Nothing was published.\n\n{why}")))?;
+        let summary = summary.unwrap_or_else(|| text::head(&body, 600));
+        let mut changes = self.hub.store.watch_project(&self.project.rules().project);
+        self.report()?;
+        self.tell(AgentEvent::Submitted(Submission {
+            commit: commit.clone(),
+            title,
+            body,
+            summary,
+            answers: answers.unwrap_or_default(),
+        }))?;
+        let is_publishing =
+            || self.hub.task(&self.id).is_ok_and(|(task, _)| task.work.handover == Some(Handover::Publishing));
+        let _still_going =
+            tokio::time::timeout(PUBLISH_WAIT, async { while is_publishing() && changes.changed().await.is_ok() {} })
+                .await;
+        let (task, _) = self.hub.task(&self.id)?;
+        let left_out = match &snapshot.untracked[..] {
+            [] => String::new(),
+            files => format!(" These untracked files are not part of it: {}.", text::head(&files.join(", "), 500)),
+        };
+        match task.review.as_ref().filter(|_| task.work.pushed.as_ref().is_some_and(|(pushed, _)| *pushed == commit)) {
+            Some(review) => Ok(format!("Submitted as {}.{left_out} End your turn.", review.link.url)),
+            None if is_publishing() => {
+                Ok(format!("Accepted. It is published as soon as GitHub answers.{left_out} End your turn."))
+            }
+            None => Err(Failure::Refused(
+                "Nothing was published. The reason follows in a message, unless a person has taken the issue back."
+                    .into(),
+            )),
+        }
+    }
+
+    /// Answers as Symphony's tool does.
+    async fn linear_graphql(&self, arguments: Value) -> Outcome<String> {
+        let error = |message: String| Failure::Refused(json!({"error": {"message": message}}).to_string());
+        let query = arguments.as_str().or(arguments["query"].as_str()).filter(|query| !query.trim().is_empty());
+        let query = query.ok_or_else(|| error("`query` must be a GraphQL document.".into()))?;
+        let variables = match &arguments["variables"] {
+            Value::Null => json!({}),
+            variables if variables.is_object() => variables.clone(),
+            _ => return Err(error("`variables` must be an object.".into())),
+        };
+        if query.contains("mutation") {
+            self.tell(AgentEvent::CalledTracker(linear::texts_in(query, &variables)))?;
+        }
+        let request = json!({"query": query, "variables": variables});
+        let answer = self.project.tracker.linear.send(&request).await.map_err(|failure| error(failure.to_string()))?;
+        match answer["errors"].as_array().is_some_and(|errors| !errors.is_empty()) {
+            true => Err(Failure::Refused(answer.to_string())),
+            false => Ok(answer.to_string()),
+        }
+    }
+}
