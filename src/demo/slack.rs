@@ -22,7 +22,7 @@ pub struct Slack {
     /// Each person's App Home.
     pub homes: BTreeMap<String, Value>,
     pub files: BTreeMap<String, Vec<u8>>,
-    /// The newest last. With none open, events are lost.
+    /// The newest last. With none open, events are lost. Sending null makes one go silent.
     pub sockets: Vec<UnboundedSender<Value>>,
     /// Envelopes that have been sent and not acknowledged.
     pub unacknowledged: Vec<Value>,

@@ -159,6 +159,7 @@ async fn socket(State(shared): State<Shared>, upgrade: WebSocketUpgrade) -> Resp
         loop {
             tokio::select! {
                 frame = frames.recv() => match frame {
+                    Some(Value::Null) => std::future::pending().await,
                     Some(frame) if socket.send(Message::text(frame.to_string())).await.is_ok() => {}
                     _ => break,
                 },

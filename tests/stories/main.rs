@@ -1,0 +1,16 @@
+//! Stories of a user's day, told against the built binary and the stand-in services.
+//!
+//! With `DOWNBEAT_TEST_CODEX` naming a real `codex`, the same stories run through that.
+//! The ignored ones need it.
+
+mod commands;
+mod day;
+mod faults;
+mod main_path;
+mod replies;
+mod review;
+mod runs;
+mod sandbox;
+mod start_up;
+mod symphony;
+mod workspaces;
