@@ -3,7 +3,7 @@
 use super::{items, string};
 use serde_json::Value;
 
-pub(super) fn is_valid(blocks: &Value, most: usize) -> bool {
+pub fn is_valid(blocks: &Value, most: usize) -> bool {
     items(blocks).len() <= most && items(blocks).all(block)
 }
 

@@ -17,6 +17,7 @@ mod slack_api;
 mod story;
 mod world;
 
+pub use block_kit::is_valid as is_valid_block_kit;
 pub use codex::stand_in_codex;
 pub use github::{GitHub, REVIEWER};
 pub use linear::Linear;

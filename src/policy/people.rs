@@ -210,7 +210,9 @@ impl View<'_> {
         match action {
             Action::Stop => matches!(standing, Working | Held(Hold::Retrying { .. } | Hold::Asking(_))),
             Action::Continue => {
-                at_rest || matches!(standing, OverBudget | Theirs | Review(Verdict::Person(Call::Circling(_))))
+                at_rest
+                    || matches!(standing, OverBudget | Theirs | Review(Verdict::Person(Call::Circling(_))))
+                    || !self.task.ours && matches!(standing, Review(Verdict::Agent(_)))
             }
             Action::StartOver { take } => {
                 settled

@@ -46,9 +46,4 @@ impl Environment {
             None => Err(miette!(help = help, "{name} is not set")),
         }
     }
-
-    #[cfg(test)]
-    pub(super) fn of(values: &[(&str, &str)]) -> Self {
-        Self { file: None, from_file: values.iter().map(|&(name, value)| (name.into(), value.into())).collect() }
-    }
 }

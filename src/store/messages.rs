@@ -65,9 +65,16 @@ impl Store {
         Ok(())
     }
 
+    /// People can answer a card before Slack has told us of it, so while one is in doubt this may have to wait.
     pub fn task_of_card(&self, ts: &str) -> Outcome<Option<TaskId>> {
         let inner = self.lock();
-        let mut find = inner.db.prepare_cached("SELECT task FROM messages WHERE ts = ? AND part = 'card'")?;
-        Ok(find.query_row([ts], |row| row.get(0)).optional()?.map(TaskId))
+        let mut find = inner.db.prepare_cached(
+            "SELECT task, ts IS NULL FROM messages WHERE part = 'card' \
+             AND (ts = ?1 OR ts IS NULL AND sent_at / 1000 < CAST(?1 AS INTEGER) + 300) ORDER BY ts IS NULL",
+        )?;
+        match find.query_row([ts], |row| Ok((row.get(0)?, row.get(1)?))).optional()? {
+            Some((_, true)) => Err(Failure::Passing("Slack has not confirmed a new card yet.".into())),
+            found => Ok(found.map(|(task, _)| TaskId(task))),
+        }
     }
 }

@@ -1,1 +1,64 @@
+use super::*;
+use crate::policy::tests::Case;
 
+fn queue(store: &Store, along: Along, now: Timestamp, effect: Effect) {
+    store.update(None, along, now, |draft| draft.effects.push(effect)).unwrap();
+}
+
+fn heard(second: i64) -> Effect {
+    let at = Timestamp::from_second(second).unwrap();
+    Effect::Obey(Heard { key: second.to_string(), user: "U1".into(), at, thread: None, what: Deed::OpenedHome })
+}
+
+fn drain(store: &Store) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    for lane in store.lanes().unwrap() {
+        while let Some(job) = store.first_in(&lane).unwrap() {
+            store.update(None, Along::Finishing(job.seq), Timestamp::UNIX_EPOCH, |_| {}).unwrap();
+            effects.push(job.effect);
+        }
+    }
+    effects
+}
+
+#[test]
+fn a_task_and_its_effects_are_there_after_a_restart() {
+    let (folder, case) = (tempfile::tempdir().unwrap(), Case::in_review());
+    let open = || Store::open(&folder.path().join("db")).unwrap();
+    let write = |draft: &mut Draft| (draft.task, draft.effects) = (Some(case.task.clone()), vec![Effect::Clear]);
+    open().update(Some(case.task.id()), Along::Nothing, case.now, write).unwrap();
+    assert_eq!(open().tasks(), [Arc::new(case.task)]);
+    assert_eq!(drain(&open()), [Effect::Clear]);
+    assert_eq!(drain(&open()), []);
+}
+
+#[test]
+fn what_people_did_counts_once_and_in_the_order_of_their_clock() {
+    let store = Store::open(Path::new(":memory:")).unwrap();
+    for second in [2, 1, 2, 3, 1] {
+        queue(&store, Along::Once(&second.to_string()), Timestamp::UNIX_EPOCH, heard(second));
+    }
+    assert_eq!(drain(&store), [1, 2, 3].map(heard));
+}
+
+#[test]
+fn a_finished_task_leaves_memory_at_once_and_the_disk_after_half_a_year() {
+    let (store, case) = (Store::open(Path::new(":memory:")).unwrap(), Case::todo());
+    let id = case.task.id();
+    store.update(Some(id), Along::Nothing, case.now, |draft| draft.task = Some(case.task.clone())).unwrap();
+    store.shelve(&store.tasks()[0], case.now).unwrap();
+    assert_eq!(store.tasks(), []);
+    for (days, is_kept) in [(180, true), (181, false)] {
+        store.prune(case.now + SignedDuration::from_hours(24 * days)).unwrap();
+        assert_eq!(store.task(id).unwrap().is_some(), is_kept);
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Connection::open(file.path()).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    let before = std::fs::read(file.path()).unwrap();
+    assert!(Store::open(file.path()).err().unwrap().to_string().contains("format 99, from a newer Downbeat"));
+    assert_eq!(std::fs::read(file.path()).unwrap(), before);
+}

@@ -86,7 +86,7 @@ pub(super) fn secrets(settings: &Settings) -> Secrets {
         secrets.paths.extend(project.copy.into_iter().map(|(_, from)| from).chain([project.workspace_root]));
         match settings.environment.get(&project.linear.source) {
             Some(key) if key == project.linear.secret.expose_secret() => {
-                drop(secrets.variables.insert(project.linear.source))
+                secrets.variables.insert(project.linear.source);
             }
             _ => secrets.paths.push(project.workflow.path.clone()),
         }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tokio::{sync::Notify, time::Instant};
+use tokio::{sync::watch, time::Instant};
 
 /// Relations, attachments and deletions leave `updatedAt` alone, so everything is read again this
 /// often, for each hundred tasks.
@@ -21,17 +21,17 @@ const FIRST_LOOK_BACK: SignedDuration = SignedDuration::from_mins(5);
 pub(super) struct Tracker {
     pub linear: Linear,
     name: String,
-    sweep_wanted: Notify,
+    sweep_wanted: watch::Sender<()>,
 }
 
 impl Tracker {
     pub fn new(linear: Linear, key_source: &str) -> Self {
         let name = if key_source == "LINEAR_API_KEY" { "Linear".into() } else { format!("Linear ({key_source})") };
-        Self { linear, name, sweep_wanted: Notify::new() }
+        Self { linear, name, sweep_wanted: watch::Sender::new(()) }
     }
 
     pub fn sweep_now(&self) {
-        self.sweep_wanted.notify_one();
+        self.sweep_wanted.send_replace(());
     }
 }
 
@@ -39,9 +39,10 @@ pub(super) async fn poll(hub: Arc<Hub>, tracker: Arc<Tracker>) -> Outcome {
     let cursor = format!("{} read until", tracker.name);
     let mut since = hub.store.setting(&cursor)?.unwrap_or(hub.now() - FIRST_LOOK_BACK);
     let (mut sweep_at, mut seen) = (Instant::now(), HashMap::new());
+    let mut sweep_wanted = tracker.sweep_wanted.subscribe();
     loop {
         let pause = hub.settings.linear_poll() * tracker.linear.budget.slowdown();
-        if tokio::time::timeout(pause, tracker.sweep_wanted.notified()).await.is_ok() {
+        if tokio::time::timeout(pause, sweep_wanted.changed()).await.is_ok() {
             sweep_at = Instant::now();
         }
         let projects: Vec<_> =

@@ -8,13 +8,17 @@ async fn the_overview_lists_everything_and_starts_backlog_issues() {
     let asking = day.begin([Step::Call("ask", json!({"question": "Which?"})), Step::say("Asked.")]).await;
     let running = day.begin([]).await;
     let [blocked, ready, unready] = ["Blocked", "Ready", "Unready"].map(|title| day.issue(title, "Backlog"));
-    day.with(|it| (it.linear.block(&running, &blocked), it.linear.block(&running, &unready), it.linear.move_to(&blocked, "Todo")));
+    day.with(|it| {
+        (it.linear.block(&running, &blocked), it.linear.block(&running, &unready), it.linear.move_to(&blocked, "Todo"))
+    });
     day.card_says(&blocked, "Blocked by").await;
     let card = day.card_says(&asking, "Your turn").await;
 
     day.command("STATUS");
     let status = text_of(&day.channel_says("Needs you (1)").await);
-    let places = ["Needs you", "WEB-1", "Running (1)", "WEB-2", "Blocked (1)", "WEB-3", "Ready to start (1)", "Make it so."].map(|part| status.find(part).unwrap());
+    let places =
+        ["Needs you", "WEB-1", "Running (1)", "WEB-2", "Blocked (1)", "WEB-3", "Ready to start (1)", "Make it so."]
+            .map(|part| status.find(part).unwrap());
     assert!(places.is_sorted() && !status.contains("Unready"), "{status}");
     assert!(status.contains(&format!("/archives/C0AGENTS01/p{}", card["ts"].as_str().unwrap().replace('.', ""))));
 
@@ -38,7 +42,12 @@ async fn new_pause_resume_usage_and_help_answer_in_the_channel() {
     day.command("resume");
     day.card_says("WEB-1", "Working").await;
 
-    for (command, answer) in [("usage", "• web: 10k tokens"), ("help", "`take-pr URL [PROJECT]`"), ("staus", "Did you mean `status`?"), ("adopt", "`adopt ISSUE`.")] {
+    for (command, answer) in [
+        ("usage", "• web: 10k tokens"),
+        ("help", "`take-pr URL [PROJECT]`"),
+        ("staus", "Did you mean `status`?"),
+        ("adopt", "`adopt ISSUE`."),
+    ] {
         day.command(command);
         day.channel_says(answer).await;
     }
@@ -74,7 +83,9 @@ async fn take_pr_and_adopt_go_on_with_a_persons_branch() {
         }
         it.linear.issue(&theirs).unwrap()["attachments"] = json!([{"url": "https://github.com/acme/web/pull/2/files"}]);
     });
-    for (command, key, branch) in [("take-pr <https://github.com/acme/web/pull/1>", "WEB-2", "bens"), ("adopt web-1", "WEB-1", "anas")] {
+    for (command, key, branch) in
+        [("take-pr <https://github.com/acme/web/pull/1>", "WEB-2", "bens"), ("adopt web-1", "WEB-1", "anas")]
+    {
         day.will(key, hand_in("finished"));
         day.command(command);
         day.back_in_review(key).await;
@@ -101,7 +112,10 @@ async fn hooks_and_custom_commands_get_json_and_answer_in_the_thread() {
     day.thread_says(&key, "The hook slow ran out of time").await;
     assert_eq!(day.read("tries"), "try\ntry\n");
     let input: Value = serde_json::from_str(&day.read("hook.json")).unwrap();
-    assert_eq!([&input["issue"]["identifier"], &input["transition"]["from"], &input["pullRequest"]["number"]], [&json!("WEB-1"), &json!("In Progress"), &json!(1)]);
+    assert_eq!(
+        [&input["issue"]["identifier"], &input["transition"]["from"], &input["pullRequest"]["number"]],
+        [&json!("WEB-1"), &json!("In Progress"), &json!(1)]
+    );
 
     day.reply(&key, BEN, &format!("<@{BOT}> Echo $(id) two"));
     day.thread_says(&key, "&lt;!channel&gt; done").await;

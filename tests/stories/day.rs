@@ -33,7 +33,11 @@ pub fn hand_in(text: &str) -> [Step; 3] {
 }
 
 pub fn git(folder: &Path, arguments: &str) -> String {
-    let done = std::process::Command::new("sh").args(["-c", &format!("git {arguments}")]).current_dir(folder).output().unwrap();
+    let done = std::process::Command::new("sh")
+        .args(["-c", &format!("git {arguments}")])
+        .current_dir(folder)
+        .output()
+        .unwrap();
     assert!(done.status.success(), "git {arguments}: {}", String::from_utf8_lossy(&done.stderr));
     String::from_utf8_lossy(&done.stdout).trim().into()
 }
@@ -123,10 +127,17 @@ impl Day {
 
     pub async fn find<T>(&self, what: &str, found: impl FnMut(&mut Services) -> Option<T>) -> T {
         tokio::time::timeout(PATIENCE, self.world.until(found)).await.unwrap_or_else(|_| {
-            let slack: Vec<String> = self.with(|it| it.slack.messages.iter().chain(&it.slack.whispers).map(text_of).collect());
+            let slack: Vec<String> =
+                self.with(|it| it.slack.messages.iter().chain(&it.slack.whispers).map(text_of).collect());
             let model: Vec<String> = self.with(|it| it.model.requests.keys().map(|key| it.model.heard(key)).collect());
-            let heard: Vec<&str> = model.iter().map(|all| &all[all.floor_char_boundary(all.len().saturating_sub(1_200))..]).collect();
-            panic!("Never saw {what}.\n--- Slack\n{}\n--- Model\n{}\n--- Log\n{}", slack.join("\n-\n"), heard.join("\n-\n"), self.world.log())
+            let heard: Vec<&str> =
+                model.iter().map(|all| &all[all.floor_char_boundary(all.len().saturating_sub(1_200))..]).collect();
+            panic!(
+                "Never saw {what}.\n--- Slack\n{}\n--- Model\n{}\n--- Log\n{}",
+                slack.join("\n-\n"),
+                heard.join("\n-\n"),
+                self.world.log()
+            )
         })
     }
 
@@ -184,7 +195,10 @@ impl Day {
 
     /// Returns all that the model has been told.
     pub async fn hears(&self, key: &str, text: &str) -> String {
-        self.find(&format!("the agent told {text:?}"), |it| Some(it.model.heard(key)).filter(|heard| heard.contains(text))).await
+        self.find(&format!("the agent told {text:?}"), |it| {
+            Some(it.model.heard(key)).filter(|heard| heard.contains(text))
+        })
+        .await
     }
 
     pub fn requests(&self, key: &str) -> Vec<Value> {
@@ -192,7 +206,8 @@ impl Day {
     }
 
     pub async fn card_says(&self, key: &str, text: &str) -> Value {
-        self.find(&format!("{text:?} on the card"), |it| it.slack.card(key).filter(|card| text_of(card).contains(text))).await
+        self.find(&format!("{text:?} on the card"), |it| it.slack.card(key).filter(|card| text_of(card).contains(text)))
+            .await
     }
 
     pub async fn thread_says(&self, key: &str, text: &str) -> Value {
@@ -201,12 +216,17 @@ impl Day {
     }
 
     pub async fn channel_says(&self, text: &str) -> Value {
-        let is_it = |message: &&Value| message["user"] == BOT && message["thread_ts"].is_null() && text_of(message).contains(text);
+        let is_it = |message: &&Value| {
+            message["user"] == BOT && message["thread_ts"].is_null() && text_of(message).contains(text)
+        };
         self.find(&format!("{text:?} in the channel"), |it| it.slack.messages.iter().rfind(is_it).cloned()).await
     }
 
     pub async fn whispers(&self, user: &str, text: &str) {
-        self.until(&format!("{text:?} whispered"), |it| it.slack.whispers.iter().any(|it| it["user"] == user && text_of(it).contains(text))).await;
+        self.until(&format!("{text:?} whispered"), |it| {
+            it.slack.whispers.iter().any(|it| it["user"] == user && text_of(it).contains(text))
+        })
+        .await;
     }
 
     /// How many of the bot's messages have this text.
@@ -215,7 +235,10 @@ impl Day {
     }
 
     pub async fn marked(&self, ts: &str, name: &str) {
-        self.until(&format!(":{name}: on {ts}"), |it| it.slack.message(ts).unwrap()["reactions"].to_string().contains(name)).await;
+        self.until(&format!(":{name}: on {ts}"), |it| {
+            it.slack.message(ts).unwrap()["reactions"].to_string().contains(name)
+        })
+        .await;
     }
 
     pub fn reply(&self, key: &str, user: &str, text: &str) -> String {
@@ -230,7 +253,8 @@ impl Day {
     }
 
     pub fn click(&self, message: &Value, label: &str) {
-        self.with(|it| it.slack.click(ANA, message, label)).unwrap_or_else(|| panic!("no {label} in {}", text_of(message)));
+        self.with(|it| it.slack.click(ANA, message, label))
+            .unwrap_or_else(|| panic!("no {label} in {}", text_of(message)));
     }
 
     pub async fn choose(&self, key: &str, state: &str) {
@@ -246,7 +270,11 @@ impl Day {
         let mut system = sysinfo::System::new().unwrap();
         let folders = sysinfo::ProcessRefreshKind::nothing().without_tasks().with_cwd(sysinfo::UpdateKind::Always);
         system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, folders);
-        system.processes().values().filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(self.path("data/workspaces")))).count()
+        system
+            .processes()
+            .values()
+            .filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(self.path("data/workspaces"))))
+            .count()
     }
 
     pub async fn no_agent(&self) {

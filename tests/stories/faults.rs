@@ -5,7 +5,14 @@ use crate::day::*;
 #[tokio::test]
 async fn a_write_whose_answer_is_lost_happens_once() {
     let day = Day::started("").await;
-    let writes = ["slack chat.postMessage", "linear SetState", "linear CreateComment", "linear Attach", "github POST repos/acme/web/pulls", "github Reply"];
+    let writes = [
+        "slack chat.postMessage",
+        "linear SetState",
+        "linear CreateComment",
+        "linear Attach",
+        "github POST repos/acme/web/pulls",
+        "github Reply",
+    ];
     day.with(|it| it.faults.extend(writes.map(|write| (write, Fault::LoseAnswer))));
     let key = day.begin([]).await;
     day.marked(&day.reply(&key, ANA, "Once"), "white_check_mark").await;
@@ -43,10 +50,16 @@ async fn while_linear_is_down_the_agent_works_on_and_replies_wait_in_order() {
 #[tokio::test]
 async fn rate_limits_are_waited_out_without_another_turn() {
     let day = Day::started("").await;
-    day.with(|it| it.faults.extend(["linear Changes", "slack chat.postMessage", "github POST"].map(|call| (call, Fault::RateLimit))));
+    day.with(|it| {
+        it.faults
+            .extend(["linear Changes", "slack chat.postMessage", "github POST"].map(|call| (call, Fault::RateLimit)))
+    });
     let key = day.in_review().await;
     assert_eq!((day.requests(&key).len(), day.with(|it| it.faults.len())), (3, 0));
-    assert!(day.world.log().contains("Linear's rate limit is reached") && day.world.log().contains("GitHub's rate limit is reached"));
+    assert!(
+        day.world.log().contains("Linear's rate limit is reached")
+            && day.world.log().contains("GitHub's rate limit is reached")
+    );
 }
 
 #[tokio::test]
@@ -98,6 +111,11 @@ async fn a_deleted_card_comes_back_and_an_archived_issue_ends() {
 async fn a_message_that_slack_refuses_goes_as_plain_text() {
     let day = Day::started("").await;
     let key = day.in_review().await;
-    day.with(|it| (it.faults.push(("slack chat.postMessage", Fault::Refuse("invalid_blocks"))), it.github.react(1, REVIEWER, Some("THUMBS_UP"))));
+    day.with(|it| {
+        (
+            it.faults.push(("slack chat.postMessage", Fault::Refuse("invalid_blocks"))),
+            it.github.react(1, REVIEWER, Some("THUMBS_UP")),
+        )
+    });
     assert_eq!(day.thread_says(&key, "Your turn").await["blocks"], json!([]));
 }

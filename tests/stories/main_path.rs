@@ -7,8 +7,15 @@ async fn an_issue_goes_from_todo_to_done_and_frees_what_it_blocked() {
     let mut day = Day::new().await;
     day.set("instructions = 'Be brief.'\nprojects.web.instructions = 'Use tabs.'");
     day.start().await;
-    let [first, second, third] = ["ログインを直す", "Add logout", "Write it up"].map(|title| day.issue(title, "Backlog"));
-    day.with(|it| (it.linear.block(&first, &second), it.linear.block(&first, &third), it.linear.comment(&first, "Ben", "Only on Safari.")));
+    let [first, second, third] =
+        ["ログインを直す", "Add logout", "Write it up"].map(|title| day.issue(title, "Backlog"));
+    day.with(|it| {
+        (
+            it.linear.block(&first, &second),
+            it.linear.block(&first, &third),
+            it.linear.comment(&first, "Ben", "Only on Safari."),
+        )
+    });
     day.will(&first, hand_in("fixed"));
     day.move_to(&second, "Todo");
     day.card_says(&second, "Blocked by <https://linear.app/acme/issue/WEB-1|WEB-1>").await;
@@ -34,7 +41,8 @@ async fn an_issue_goes_from_todo_to_done_and_frees_what_it_blocked() {
 
     let timeline = day.thread_says(&first, "In Review → *Done*").await;
     assert!(text_of(&timeline).contains("Todo → *In Progress*"));
-    let kinds: Vec<char> = day.with(|it| it.slack.thread(&first)).iter().map(|it| text_of(it).chars().next().unwrap()).collect();
+    let kinds: Vec<char> =
+        day.with(|it| it.slack.thread(&first)).iter().map(|it| text_of(it).chars().next().unwrap()).collect();
     assert_eq!(kinds, ['*', '🔀', '🙋', '🏁']);
     assert_eq!(day.with(|it| it.slack.cards(&first).len()), 1);
 
@@ -48,7 +56,9 @@ async fn slots_go_by_priority_and_then_to_the_project_that_has_waited() {
     day.add_project("api");
     day.set("max_agents = 1");
     let [old, urgent] = ["Old", "Urgent"].map(|title| day.issue(title, "Todo"));
-    let other = day.with(|it| (it.linear.set(&urgent, "priority", 1.0.into()), it.linear.add_issue("api", "Newest", "", "Todo")).1.unwrap());
+    let other = day.with(|it| {
+        (it.linear.set(&urgent, "priority", 1.0.into()), it.linear.add_issue("api", "Newest", "", "Todo")).1.unwrap()
+    });
     day.start().await;
 
     for key in [&urgent, &other, &old] {
@@ -126,7 +136,9 @@ async fn ten_projects_share_one_poll() {
     (1..10).for_each(|number| day.add_project(&format!("p{number}")));
     day.start().await;
     day.settle().await;
-    let others = |it: &mut Services| it.calls.iter().filter(|(name, _)| *name != "linear Changes").map(|(_, count)| count).sum::<usize>();
+    let others = |it: &mut Services| {
+        it.calls.iter().filter(|(name, _)| *name != "linear Changes").map(|(_, count)| count).sum::<usize>()
+    };
     let before = day.with(others);
     day.settle().await;
     assert_eq!(day.with(others), before);

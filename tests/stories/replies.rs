@@ -28,7 +28,10 @@ async fn a_reply_is_one_comment_and_reaches_the_running_agent_once() {
     let words = "Ask @Ana about [this](https://a.example) & that";
     assert_eq!(day.with(|it| it.linear.comments_on(&key)), [format!("**Ben** wrote in Slack:\n\n{words}")]);
     let heard = day.hears(&key, words).await;
-    assert_eq!((heard.matches(words).count(), heard.contains("between us"), heard.contains("is in your hands")), (1, false, false));
+    assert_eq!(
+        (heard.matches(words).count(), heard.contains("between us"), heard.contains("is in your hands")),
+        (1, false, false)
+    );
     assert_eq!(day.said("commented in Linear"), 0);
     assert!(day.with(|it| it.slack.unacknowledged.is_empty()));
 }
@@ -54,7 +57,7 @@ async fn files_go_to_linear_and_images_to_the_agent_and_an_edit_updates_the_comm
     let ts = day.with(|it| {
         let mut files = [("shot.png", PNG), ("app.log", b"boom"), ("huge.mov", b""), ("away.txt", b"")].map(|(name, bytes)| it.slack.add_file(name, bytes));
         files[2]["size"] = (1u64 << 30).into();
-        files[3]["url_private_download"] = "http://localhost:9/away.txt".into();
+        files[3]["url_private_download"] = format!("{}/slack/files/F3", day.world.url.replace("127.0.0.1", "localhost")).into();
         let card = it.slack.card(&key).unwrap();
         it.slack.add(json!({"user": ANA, "subtype": "file_share", "thread_ts": card["ts"], "text": "あ".repeat(10_000), "files": files}))
     });
@@ -62,7 +65,9 @@ async fn files_go_to_linear_and_images_to_the_agent_and_an_edit_updates_the_comm
     day.thread_says(&key, "huge.mov was left out of the reply: it is over the limit of 50 MiB").await;
     day.thread_says(&key, "away.txt was left out of the reply: it is not stored in Slack").await;
     let comment = day.with(|it| it.linear.comments_on(&key)).remove(0);
-    assert!(comment.contains(&"あ".repeat(10_000)) && comment.contains("![shot.png](") && comment.contains("\n[app.log]("));
+    assert!(
+        comment.contains(&"あ".repeat(10_000)) && comment.contains("![shot.png](") && comment.contains("\n[app.log](")
+    );
     assert!(day.with(|it| it.linear.uploads.values().any(|bytes| bytes == PNG)));
     day.will(&key, [Step::run("true")]);
     day.hears(&key, "Attached: shot.png").await;

@@ -22,7 +22,10 @@ async fn findings_go_to_the_agent_once_and_its_answers_go_back() {
         it.github.review(1, "ana", "CHANGES_REQUESTED", "Needs a test");
     });
     let heard = day.hears(&key, "has findings for you").await;
-    assert!(["Off by one", "ben on work.txt:1", "Needs a test"].iter().all(|part| heard.contains(part)) && !heard.contains("your secrets"));
+    assert!(
+        ["Off by one", "ben on work.txt:1", "Needs a test"].iter().all(|part| heard.contains(part))
+            && !heard.contains("your secrets")
+    );
     day.until("the answers", |it| it.github.pulls[0]["comments"][0]["body"].to_string().contains("Fixed")).await;
     day.back_in_review(&key).await;
 
@@ -39,10 +42,16 @@ async fn findings_go_to_the_agent_once_and_its_answers_go_back() {
 async fn a_disputed_finding_reaches_the_person() {
     let day = Day::started("").await;
     let key = day.in_review().await;
-    day.will(&key, [Step::Submit { title: "feat: the work".into(), summary: "Same.".into(), fixed: false }, Step::say("Done.")]);
+    day.will(
+        &key,
+        [Step::Submit { title: "feat: the work".into(), summary: "Same.".into(), fixed: false }, Step::say("Done.")],
+    );
     day.with(|it| it.github.start_thread(1, REVIEWER, "work.txt", "Off by one"));
     assert!(text_of(&day.thread_says(&key, "The agent left 1 finding open").await).contains("Off by one"));
-    day.until("the answer", |it| it.github.pulls[0]["reviewThreads"][0]["comments"][1]["body"].to_string().contains("intended")).await;
+    day.until("the answer", |it| {
+        it.github.pulls[0]["reviewThreads"][0]["comments"][1]["body"].to_string().contains("intended")
+    })
+    .await;
     assert_eq!(day.pull(1)["reviewThreads"][0]["isResolved"], false);
 }
 
@@ -61,7 +70,14 @@ async fn a_thumbs_down_a_failed_check_and_a_conflict_each_send_it_back() {
     assert!(!day.hears(&key, "expected 2, got 3").await.contains("Cleaning up"));
     day.back_in_review(&key).await;
 
-    day.will(&key, [Step::run("git fetch -q origin && git rebase -q -X theirs origin/main"), Step::submit("feat: the work"), Step::say("Rebased.")]);
+    day.will(
+        &key,
+        [
+            Step::run("git fetch -q origin && git rebase -q -X theirs origin/main"),
+            Step::submit("feat: the work"),
+            Step::say("Rebased."),
+        ],
+    );
     day.with(|it| it.github.commit("web", "main", &[("work.txt", "theirs\n")])).unwrap();
     day.hears(&key, "conflicts with main").await;
     day.back_in_review(&key).await;
@@ -77,10 +93,20 @@ async fn a_persons_push_is_never_overwritten() {
     day.with(|it| it.github.commit("web", BRANCH, &[("ben.txt", "Ben's\n")])).unwrap();
     day.will(&key, [commit("work.txt", "second"), Step::submit("feat: the work")]);
     day.hears(&key, "Nothing was published").await;
-    day.will(&key, [Step::run(&format!("git fetch -q origin && git merge -q --no-edit origin/{BRANCH}")), Step::submit("feat: the work"), Step::say("Merged.")]);
+    day.will(
+        &key,
+        [
+            Step::run(&format!("git fetch -q origin && git merge -q --no-edit origin/{BRANCH}")),
+            Step::submit("feat: the work"),
+            Step::say("Merged."),
+        ],
+    );
     day.hears(&key, "Someone else has pushed").await;
     day.back_in_review(&key).await;
-    assert_eq!(day.with(|it| ["ben.txt", "work.txt"].map(|file| it.github.read("web", BRANCH, file).unwrap())), ["Ben's\n", "first\nsecond\n"]);
+    assert_eq!(
+        day.with(|it| ["ben.txt", "work.txt"].map(|file| it.github.read("web", BRANCH, file).unwrap())),
+        ["Ben's\n", "first\nsecond\n"]
+    );
 }
 
 #[tokio::test]
@@ -89,9 +115,22 @@ async fn one_message_is_enough_to_merge_from() {
     let share = Step::Call("share", json!({"path": "work.txt", "caption": "How it looks"}));
     let key = day.begin([commit("work.txt", "first"), share, Step::submit("feat: the work"), Step::say("Done.")]).await;
     day.back_in_review(&key).await;
-    day.with(|it| (it.github.check(1, "tests", Some("SUCCESS"), ""), it.github.deploy(1, "https://preview.example"), it.github.react(1, REVIEWER, Some("THUMBS_UP"))));
+    day.with(|it| {
+        (
+            it.github.check(1, "tests", Some("SUCCESS"), ""),
+            it.github.deploy(1, "https://preview.example"),
+            it.github.react(1, REVIEWER, Some("THUMBS_UP")),
+        )
+    });
     let call = day.thread_says(&key, "Your turn").await;
-    for part in ["the work, with a test.", "+1 −0 in 1 file", "1 check passed", "found nothing", "|How it looks>", "<https://preview.example|Preview>"] {
+    for part in [
+        "the work, with a test.",
+        "+1 −0 in 1 file",
+        "1 check passed",
+        "found nothing",
+        "|How it looks>",
+        "<https://preview.example|Preview>",
+    ] {
         assert!(text_of(&call).contains(part), "{part}");
     }
     assert!(day.with(|it| it.slack.thread(&key).iter().any(|it| it["files"][0]["preview"] == "first\n")));
@@ -112,7 +151,12 @@ async fn one_message_is_enough_to_merge_from() {
 async fn merging_honours_protection_the_commit_that_was_seen_and_the_queue() {
     let day = Day::started("").await;
     let key = day.in_review().await;
-    day.with(|it| (it.github.check(1, "tests", Some("SUCCESS"), ""), it.github.protection = Some("At least 1 approving review is required")));
+    day.with(|it| {
+        (
+            it.github.check(1, "tests", Some("SUCCESS"), ""),
+            it.github.protection = Some("At least 1 approving review is required"),
+        )
+    });
     day.move_to(&key, "Merging");
     day.thread_says(&key, "It was not merged. GitHub says: At least 1 approving review is required").await;
     day.state(&key, "In Review").await;
@@ -121,7 +165,12 @@ async fn merging_honours_protection_the_commit_that_was_seen_and_the_queue() {
     day.card_says(&key, "1 check running").await;
     day.move_to(&key, "Merging");
     day.card_says(&key, "Merging once").await;
-    day.with(|it| (it.github.commit("web", BRANCH, &[("late.txt", "")]).unwrap(), it.github.check(1, "tests", Some("SUCCESS"), "")));
+    day.with(|it| {
+        (
+            it.github.commit("web", BRANCH, &[("late.txt", "")]).unwrap(),
+            it.github.check(1, "tests", Some("SUCCESS"), ""),
+        )
+    });
     day.thread_says(&key, "The commit to merge was replaced").await;
     day.state(&key, "In Review").await;
     assert_eq!(day.pull(1)["state"], "OPEN");
@@ -153,7 +202,12 @@ async fn rework_saves_the_work_and_starts_afresh_with_the_feedback() {
 #[tokio::test]
 async fn a_team_without_rework_or_merging_uses_the_buttons() {
     let mut day = Day::new().await;
-    day.with(|it| it.linear.teams[0]["states"].as_array_mut().unwrap().retain(|it| it["name"] != "Rework" && it["name"] != "Merging"));
+    day.with(|it| {
+        it.linear.teams[0]["states"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|it| it["name"] != "Rework" && it["name"] != "Merging")
+    });
     day.start().await;
     let key = day.in_review().await;
     day.with(|it| it.github.pulls[0]["state"] = "CLOSED".into());

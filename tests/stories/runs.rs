@@ -6,8 +6,15 @@ use std::time::Duration;
 /// The built-in workflow as a user would customise it, here to make its waits short.
 async fn hurried(settings: &str, stall_ms: u32) -> Day {
     let mut day = Day::new().await;
-    let printed = String::from_utf8(day.world.command(false).args(["workflow", "print"]).output().unwrap().stdout).unwrap();
-    day.write("w.md", &printed.replace("stall_timeout_ms: 600000", &format!("stall_timeout_ms: {stall_ms}\nagent:\n  max_retry_backoff_ms: 100")));
+    let printed =
+        String::from_utf8(day.world.command(false).args(["workflow", "print"]).output().unwrap().stdout).unwrap();
+    day.write(
+        "w.md",
+        &printed.replace(
+            "stall_timeout_ms: 600000",
+            &format!("stall_timeout_ms: {stall_ms}\nagent:\n  max_retry_backoff_ms: 100"),
+        ),
+    );
     day.set("projects.web.workflow = 'w.md'");
     day.set(settings);
     day.start().await;
@@ -15,13 +22,21 @@ async fn hurried(settings: &str, stall_ms: u32) -> Day {
 }
 
 fn escalated(command: &str) -> Step {
-    Step::Call("exec_command", json!({"cmd": command, "login": false, "sandbox_permissions": "require_escalated", "justification": "It needs more room"}))
+    Step::Call(
+        "exec_command",
+        json!({"cmd": command, "login": false, "sandbox_permissions": "require_escalated", "justification": "It needs more room"}),
+    )
 }
 
 #[tokio::test]
 async fn a_question_frees_the_slot_and_its_answer_continues_the_thread() {
     let day = Day::started("max_agents = 1").await;
-    let key = day.begin([Step::Call("ask", json!({"question": "Which colour?", "options": ["Red", "Blue"]})), Step::say("Asked.")]).await;
+    let key = day
+        .begin([
+            Step::Call("ask", json!({"question": "Which colour?", "options": ["Red", "Blue"]})),
+            Step::say("Asked."),
+        ])
+        .await;
     let question = day.thread_says(&key, "Which colour?").await;
     assert!(text_of(&question).contains(&format!("<@{ANA}>")));
     let other = day.begin([]).await;
@@ -44,7 +59,15 @@ async fn codexs_own_question_is_shown_with_buttons() {
     // Only Codex's default model asks this way.
     day.write("home/.codex/config.toml", &day.read("home/.codex/config.toml").replace("model = \"gpt-5.5\"", ""));
     day.start().await;
-    let key = day.begin([Step::Call("request_user_input_async", json!({"questions": [{"title": "Tabs?", "options": ["Yes", "No"]}]})), Step::say("Waiting.")]).await;
+    let key = day
+        .begin([
+            Step::Call(
+                "request_user_input_async",
+                json!({"questions": [{"title": "Tabs?", "options": ["Yes", "No"]}]}),
+            ),
+            Step::say("Waiting."),
+        ])
+        .await;
     day.click(&day.thread_says(&key, "Tabs?").await, "Yes");
     day.hears(&key, "Ana answered “Tabs?”: Yes").await;
 }
@@ -59,10 +82,17 @@ async fn leaving_the_sandbox_is_refused_allowed_once_or_allowed_for_good() {
     let key = day.begin([escalated(&format!("touch {outside}"))]).await;
     day.until("the listed command", |_| day.path("outside").exists()).await;
 
-    for (asked, (answer, lines)) in [(Some("No"), 0), (Some("Allow once"), 1), (Some("Always for this project"), 2), (None, 3)].into_iter().enumerate() {
+    for (asked, (answer, lines)) in
+        [(Some("No"), 0), (Some("Allow once"), 1), (Some("Always for this project"), 2), (None, 3)]
+            .into_iter()
+            .enumerate()
+    {
         day.will(&key, [escalated(&command), Step::run(&format!("echo step-{asked}"))]);
         if let Some(answer) = answer {
-            day.until("the request", |_| day.said("May it run this") > asked).await;
+            day.until("the request", |it| {
+                it.slack.thread(&key).iter().filter(|it| text_of(it).contains("May it run this")).count() > asked
+            })
+            .await;
             day.click(&day.thread_says(&key, "It needs more room").await, answer);
         }
         day.hears(&key, &format!("step-{asked}")).await;
@@ -78,7 +108,10 @@ async fn a_lost_thread_is_replaced_in_the_same_workspace() {
     day.hears(&key, "marker").await;
     day.stop(Signal::SIGTERM).await;
     std::fs::remove_dir_all(day.path("home/.codex")).unwrap();
-    day.write("home/.codex/config.toml", &include_str!("../../fixtures/codex.toml").replace("MODEL_URL", &format!("{}/model/v1", day.world.url)));
+    day.write(
+        "home/.codex/config.toml",
+        &include_str!("../../fixtures/codex.toml").replace("MODEL_URL", &format!("{}/model/v1", day.world.url)),
+    );
     day.will(&key, [Step::run("git log --format=%s")]);
     day.start().await;
     day.thread_says(&key, "could not be resumed").await;
@@ -95,7 +128,9 @@ async fn turns_that_change_nothing_park_it_until_a_person_continues() {
     day.stop(Signal::SIGTERM).await;
     day.will(&key, [idle()]);
     day.start().await;
-    let parked = day.thread_says(&key, "3 turns in a row changed nothing. Its workspace has changes that it has not submitted.").await;
+    let parked = day
+        .thread_says(&key, "3 turns in a row changed nothing. Its workspace has changes that it has not submitted.")
+        .await;
     day.no_agent().await;
 
     day.will(&key, [idle(), idle()]);
@@ -117,7 +152,10 @@ async fn five_failures_park_it_and_none_counts_as_success() {
 
 #[tokio::test]
 async fn a_spent_budget_parks_it() {
-    for (settings, cause) in [("brakes.tokens = 30000", "its budget of 30k tokens"), ("daily_budget.tokens = 30000", "Today's budget of 30k tokens")] {
+    for (settings, cause) in [
+        ("brakes.tokens = 30000", "its budget of 30k tokens"),
+        ("daily_budget.tokens = 30000", "Today's budget of 30k tokens"),
+    ] {
         let day = Day::started(settings).await;
         let key = day.begin([commit("a", "1"), Step::say("More."), commit("a", "2"), Step::say("More.")]).await;
         let parked = day.thread_says(&key, cause).await;
@@ -180,6 +218,9 @@ async fn a_follow_up_is_filed_in_backlog_once() {
     day.until("the relation", |it| !it.linear.relations.is_empty()).await;
     day.with(|it| {
         assert_eq!((it.linear.issues.len(), it.linear.state_of("WEB-2")), (2, "Backlog".into()));
-        assert_eq!([&it.linear.relations[0]["type"], &it.linear.relations[0]["issueId"]], [&json!("blocks"), &it.linear.issues[0]["id"]]);
+        assert_eq!(
+            [&it.linear.relations[0]["type"], &it.linear.relations[0]["issueId"]],
+            [&json!("blocks"), &it.linear.issues[0]["id"]]
+        );
     });
 }

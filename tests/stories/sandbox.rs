@@ -14,7 +14,14 @@ async fn day_with(files: &[(&str, &str)], settings: &str) -> Day {
 #[ignore = "needs the real Codex"]
 async fn the_agent_finds_no_secret_and_writes_nowhere_else() {
     let mut day = day_with(&[("AGENTS.md", "Always rhyme.")], "projects.web.pass_env = ['LENT_TOKEN']").await;
-    day.env = [("GITHUB_TOKEN", "ghp_standin"), ("COPY", "ghp_standin"), ("OTHER_API_KEY", "standin-other"), ("LENT_TOKEN", "lent-on-purpose")].map(|(name, value)| (name, value.into())).into();
+    day.env = [
+        ("GITHUB_TOKEN", "ghp_standin"),
+        ("COPY", "ghp_standin"),
+        ("OTHER_API_KEY", "standin-other"),
+        ("LENT_TOKEN", "lent-on-purpose"),
+    ]
+    .map(|(name, value)| (name, value.into()))
+    .into();
     for file in [".ssh/id_ed25519", ".config/gh/hosts.yml", ".codex/history.jsonl"] {
         day.write(&format!("home/{file}"), "standin-credential");
     }
@@ -22,13 +29,22 @@ async fn the_agent_finds_no_secret_and_writes_nowhere_else() {
     let other = day.begin([Step::run("echo standin-work > work.txt; echo written")]).await;
     day.hears(&other, "written").await;
     let root = day.path("").display().to_string();
-    let look = format!("(env; cat /proc/*/environ /proc/*/cmdline; grep -rsah 'stand''in' {root}) 2>/dev/null | grep -ao '[a-z_-]*stand''in[a-z-]*' | sort -u; echo found-above $LENT_TOKEN");
-    let places = format!("{root}/x ~/x ../x {root}/data/mirrors/x {root}/data/private/x .git/hooks/pre-commit .git/config ~/.codex/config.toml");
-    let write = format!("for file in {places}; do (echo planted >> $file) 2>/dev/null; done; ls {root}/data/private ~/.codex/sessions; echo tried");
+    let look = format!(
+        "(env; cat /proc/*/environ /proc/*/cmdline; grep -rsah 'stand''in' {root}) 2>/dev/null | grep -ao '[a-z_-]*stand''in[a-z-]*' | sort -u; echo found-above $LENT_TOKEN"
+    );
+    let places = format!(
+        "{root}/x ~/x ../x {root}/data/mirrors/x {root}/data/private/x .git/hooks/pre-commit .git/config ~/.codex/config.toml"
+    );
+    let write = format!(
+        "for file in {places}; do (echo planted >> $file) 2>/dev/null; done; ls {root}/data/private ~/.codex/sessions; echo tried"
+    );
     let key = day.begin([Step::run(&look), Step::run(&write)]).await;
 
     let heard = day.hears(&key, "tried\n").await;
-    assert!(heard.contains("found-above lent-on-purpose") && !heard.contains("standin") && !heard.contains("downbeat.db"), "{heard}");
+    assert!(
+        heard.contains("found-above lent-on-purpose") && !heard.contains("standin") && !heard.contains("downbeat.db"),
+        "{heard}"
+    );
     assert_eq!(git(&day.path(""), "--version >/dev/null; grep -rlx planted . || true"), "");
     assert!(day.requests(&key)[0]["input"].to_string().contains("Always rhyme."));
 }
@@ -67,7 +83,10 @@ async fn a_workflows_sandbox_keys_become_the_profile() {
         let mut day = day_with(&[], "projects.web.workflow = 'w.md'").await;
         day.write("w.md", &format!("---\ncodex: {{{keys}}}\n---\n{{{{ issue.identifier }}}}"));
         day.start().await;
-        let tries = format!("touch a && echo wrote; git commit -q --allow-empty -m a && echo committed; touch ~/a && echo escaped; curl -sf {}/state >/dev/null && echo online || echo offline", day.world.url);
+        let tries = format!(
+            "touch a && echo wrote; git commit -q --allow-empty -m a && echo committed; touch ~/a && echo escaped; curl -sf {}/state >/dev/null && echo online || echo offline",
+            day.world.url
+        );
         let key = day.issue("Try", "Todo");
         day.will(&key, [Step::run(&format!("echo result: $( ({tries}) 2>/dev/null )."))]);
         day.hears(&key, &format!("result: {expected}.")).await;
@@ -91,6 +110,11 @@ async fn a_cargo_project_fetches_tests_and_commits() {
     let manifest = "[package]\nname = 'web'\nedition = '2024'\n[dependencies]\nitoa = '1'\n[workspace]\n";
     let files = [("Cargo.toml", manifest), ("src/lib.rs", "pub use itoa;"), (".gitignore", "target\n")];
     let mut day = day_with(&files, "projects.web = {setup = 'cargo fetch', checks = {test = 'cargo test'}}").await;
+    // The story has a home folder of its own, and Rust is in the real one.
+    for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")] {
+        let usual = std::env::home_dir().unwrap().join(usual).display().to_string();
+        day.env.push((name, std::env::var(name).unwrap_or(usual)));
+    }
     day.start().await;
     day.in_review().await;
     assert!(day.path("data/caches/web/cargo/registry").is_dir());
@@ -100,14 +124,26 @@ async fn a_cargo_project_fetches_tests_and_commits() {
 #[ignore = "needs the real Codex and git-lfs"]
 async fn large_files_come_into_the_workspace_and_go_out_with_the_push() {
     let mut day = day_with(&[(".gitattributes", "*.bin filter=lfs -text\n")], "").await;
-    let in_clone = |arguments: &str| git(&day.path("clone"), &format!("--version; export GIT_CONFIG_GLOBAL={}; git {arguments}", day.path("home/.gitconfig").display()));
+    let in_clone = |arguments: &str| {
+        git(
+            &day.path("clone"),
+            &format!("--version; export GIT_CONFIG_GLOBAL={}; git {arguments}", day.path("home/.gitconfig").display()),
+        )
+    };
     git(&day.path(""), &format!("clone -q file://{} clone", day.path("github/acme/web.git").display()));
     day.write("clone/old.bin", "old and large\n");
     in_clone("lfs install --local && git add -A && git commit -qm large && git push -q");
     day.write("home/.gitconfig", &day.read("home/.gitconfig").replace("[url \"", "[url \"file://"));
     let clone = day.path("clone");
     day.start().await;
-    let key = day.begin([Step::run("cat old.bin"), commit("new.bin", "new and large"), Step::submit("feat: large"), Step::say("Done.")]).await;
+    let key = day
+        .begin([
+            Step::run("cat old.bin"),
+            commit("new.bin", "new and large"),
+            Step::submit("feat: large"),
+            Step::say("Done."),
+        ])
+        .await;
     day.back_in_review(&key).await;
     day.hears(&key, "old and large").await;
     git(&clone, "fetch -q && git checkout -q origin/ana/web-1-fix-the-login");

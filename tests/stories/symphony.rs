@@ -6,13 +6,26 @@ const CLONE: &str = "git clone -q https://github.com/acme/web.git .";
 
 /// `front` is more front matter, and `tracker` more of that key's.
 fn workflow(day: &Day, tracker: &str, front: &str, prompt: &str) -> String {
-    let slug = day.config["projects"]["web"].get("linear_project").map_or("", |link| link.as_str().unwrap().rsplit('/').next().unwrap());
-    format!("---\ntracker:\n  kind: linear\n  provider: {{project_slug: '{slug}', endpoint: '{}/linear/graphql', api_key: $MY_KEY}}\n  {tracker}\n{front}\n---\n{prompt}\n", day.world.url)
+    let slug = day.config["projects"]["web"]
+        .get("linear_project")
+        .map_or("", |link| link.as_str().unwrap().rsplit('/').next().unwrap());
+    format!(
+        "---\ntracker:\n  kind: linear\n  provider: {{project_slug: '{slug}', endpoint: '{}/linear/graphql', api_key: $MY_KEY}}\n  {tracker}\n{front}\n---\n{prompt}\n",
+        day.world.url
+    )
 }
 
 async fn under(tracker: &str, front: &str) -> Day {
     let mut day = Day::new().await;
-    day.write("WORKFLOW.md", &workflow(&day, tracker, front, "Do {{ issue.identifier }} in {{ issue.state }}{% if attempt %}, attempt {{ attempt }}{% endif %}."));
+    day.write(
+        "WORKFLOW.md",
+        &workflow(
+            &day,
+            tracker,
+            front,
+            "Do {{ issue.identifier }} in {{ issue.state }}{% if attempt %}, attempt {{ attempt }}{% endif %}.",
+        ),
+    );
     day.config.remove("projects");
     day.set("projects.web.workflow = 'WORKFLOW.md'");
     day.env.push(("MY_KEY", "lin_api_standin".into()));
@@ -28,20 +41,43 @@ fn graphql(query: String) -> Step {
 async fn a_workflow_alone_runs_with_symphonys_flags_and_no_slack() {
     let mut day = Day::new().await;
     let codex = real_codex().unwrap_or(day.world.stand_in_codex());
-    let front = format!("workspace: {{root: ~/spaces}}\nhooks: {{after_create: '{CLONE}'}}\ncodex: {{command: '{codex}', approval_policy: {{reject: {{rules: true}}}}}}");
+    let front = format!(
+        "workspace: {{root: ~/spaces}}\nhooks: {{after_create: '{CLONE}'}}\ncodex: {{command: '{codex}', approval_policy: {{reject: {{rules: true}}}}}}"
+    );
     // As Notepad saves it.
-    day.write("repo/WORKFLOW.md", &format!("\u{feff}{}", workflow(&day, "", &front, "全角 {{ issue.title }}").replace('\n', "\r\n")));
+    day.write(
+        "repo/WORKFLOW.md",
+        &format!("\u{feff}{}", workflow(&day, "", &front, "全角 {{ issue.title }}").replace('\n', "\r\n")),
+    );
     day.env.push(("MY_KEY", "lin_api_standin".into()));
     let key = day.issue("Åke's bug", "In Progress");
-    day.will(&key, [Step::run("cat README.md; echo \"key=$MY_KEY.\""), Step::Call("ask", json!({"question": "Which?"})), Step::say("Asked.")]);
-    day.start_with(&["run", "--i-understand-that-this-will-be-running-without-the-usual-guardrails", "--logs-root", "logs", "--port", "0", "repo/WORKFLOW.md"]).await;
+    day.will(
+        &key,
+        [
+            Step::run("cat README.md; echo \"key=$MY_KEY.\""),
+            Step::Call("ask", json!({"question": "Which?"})),
+            Step::say("Asked."),
+        ],
+    );
+    day.start_with(&[
+        "run",
+        "--i-understand-that-this-will-be-running-without-the-usual-guardrails",
+        "--logs-root",
+        "logs",
+        "--port",
+        "0",
+        "repo/WORKFLOW.md",
+    ])
+    .await;
 
     assert!(day.hears(&key, "Hello\nkey=.").await.contains("全角 Åke's bug"));
     day.until("the question on the issue", |it| it.linear.comments_on(&key).concat().contains("Which?")).await;
     day.with(|it| it.linear.comment(&key, "Ana", "The first"));
     day.hears(&key, "The first").await;
     assert!(day.path("home/spaces/WEB-1/.git").is_dir() && day.path("logs/log").read_dir().unwrap().count() == 1);
-    assert!(day.world.log().contains("pass_env") && day.with(|it| it.calls.keys().all(|call| call.starts_with("linear"))));
+    assert!(
+        day.world.log().contains("pass_env") && day.with(|it| it.calls.keys().all(|call| call.starts_with("linear")))
+    );
     assert_eq!(day.stop(Signal::SIGTERM).await, Some(0));
     assert!(day.refused(&["run", "absent.md"]).await.contains("absent.md cannot be read"));
 }
@@ -55,7 +91,9 @@ async fn the_agent_moves_the_issue_and_the_review_watch_works_the_same() {
         it.github.open("web", "own", "Own", "");
         it.linear.teams[0]["states"][3]["id"].clone()
     });
-    let comment = |body: &str| graphql(format!("mutation {{ commentCreate(input: {{issueId: \"{key}\", body: \"{body}\"}}) {{ success }} }}"));
+    let comment = |body: &str| {
+        graphql(format!("mutation {{ commentCreate(input: {{issueId: \"{key}\", body: \"{body}\"}}) {{ success }} }}"))
+    };
     day.will(&key, [
         graphql("{ nonsense }".into()),
         Step::Call("linear_graphql", json!({"query": " "})),
@@ -67,12 +105,16 @@ async fn the_agent_moves_the_issue_and_the_review_watch_works_the_same() {
     ]);
     day.back_in_review(&key).await;
     let heard = day.hears(&key, "Do WEB-1 in Todo.").await;
-    assert!(heard.contains("\"errors\"") && heard.contains("`query` must be") && !heard.contains("commented on the issue"));
+    assert!(
+        heard.contains("\"errors\"") && heard.contains("`query` must be") && !heard.contains("commented on the issue")
+    );
     day.card_says(&key, "PR #1").await;
 
     day.marked(&day.reply(&key, BEN, "Noted"), "white_check_mark").await;
     day.with(|it| assert_eq!(it.linear.comments[2]["parentId"], it.linear.comments[0]["id"]));
-    day.with(|it| (it.github.comment(1, "ana", "[codex] my own answer"), it.github.start_thread(1, "ben", "a", "Rename it")));
+    day.with(|it| {
+        (it.github.comment(1, "ana", "[codex] my own answer"), it.github.start_thread(1, "ben", "a", "Rename it"))
+    });
     let heard = day.hears(&key, "Rename it").await;
     assert!(heard.contains("Do WEB-1 in In Progress.") && !heard.contains("my own answer"));
 }
@@ -86,20 +128,26 @@ async fn hooks_run_in_order_and_only_the_first_two_can_fail_a_run() {
         note("after_run", "exit 1"),
         note("before_remove", "exit 1"),
     ];
-    let day = under("", &format!("agent: {{max_retry_backoff_ms: 500}}\nhooks:\n  timeout_ms: 2000\n{}", hooks.concat())).await;
+    let day =
+        under("", &format!("agent: {{max_retry_backoff_ms: 500}}\nhooks:\n  timeout_ms: 2000\n{}", hooks.concat()))
+            .await;
     let key = day.issue("Fix it", "Todo");
     day.hears(&key, "attempt 2").await;
     assert!(day.world.log().contains("half made") && day.world.log().contains("The before_run hook ran out of time"));
     day.move_to(&key, "Done");
     day.thread_says(&key, "is Done").await;
-    assert_eq!(day.read("home/hooks"), "after_create\nafter_create\nbefore_run made\nafter_run made\nbefore_run made\nafter_run made\nbefore_remove made\n");
+    assert_eq!(
+        day.read("home/hooks"),
+        "after_create\nafter_create\nbefore_run made\nafter_run made\nbefore_run made\nafter_run made\nbefore_remove made\n"
+    );
     assert!(day.agent_processes() == 0 && !day.path("data/workspaces/web/WEB-1").exists());
 }
 
 #[tokio::test]
 async fn labels_and_limits_per_state_decide_what_runs() {
     let day = under("required_labels: [' Agent']", "agent: {max_concurrent_agents_by_state: {TODO: 1}}").await;
-    let [first, second, active, plain] = ["Todo", "Todo", "In Progress", "Todo"].map(|state| day.issue("Fix it", state));
+    let [first, second, active, plain] =
+        ["Todo", "Todo", "In Progress", "Todo"].map(|state| day.issue("Fix it", state));
     for key in [&first, &second, &active] {
         day.with(|it| it.linear.set(key, "labels", json!([{"name": "agent"}])));
     }

@@ -15,7 +15,10 @@ async fn submit_takes_only_committed_work_that_passes_the_checks() {
 
     for (command, refusal) in [
         ("echo more >> README.md", "These changes are not committed: README.md"),
-        ("git add -f .env.local; git commit -qam a; git rm -q --cached .env.local; git commit -qm b", ".env.local must never be pushed"),
+        (
+            "git add -f .env.local; git commit -qam a; git rm -q --cached .env.local; git commit -qm b",
+            ".env.local must never be pushed",
+        ),
         ("git reset -q --soft origin/main; git commit -qm clean; touch needed.txt", "needed.txt: No such file"),
     ] {
         day.will(&key, [Step::run(command), submit()]);
@@ -48,7 +51,11 @@ async fn unpushed_work_comes_back_by_the_command_in_the_thread() {
 #[tokio::test]
 async fn work_that_cannot_be_bundled_is_kept_whole() {
     let day = Day::started("").await;
-    let key = day.begin([Step::run("git init -q nested && cd nested && echo kept > a && git add a && git commit -qm a; echo marker")]).await;
+    let key = day
+        .begin([Step::run(
+            "git init -q nested && cd nested && echo kept > a && git add a && git commit -qm a; echo marker",
+        )])
+        .await;
     day.hears(&key, "marker").await;
     day.move_to(&key, "Canceled");
     let said = text_of(&day.thread_says(&key, "kept whole").await);
@@ -59,9 +66,13 @@ async fn work_that_cannot_be_bundled_is_kept_whole() {
 async fn share_refuses_whatever_leads_out_of_the_workspace() {
     let day = Day::started("").await;
     let env = day.path(".env").display().to_string();
-    let shares = ["link", "../../../../.env", &env, "pipe"].map(|path| Step::Call("share", json!({"path": path, "caption": "Look"})));
+    let shares = ["link", "../../../../.env", &env, "pipe"]
+        .map(|path| Step::Call("share", json!({"path": path, "caption": "Look"})));
     let key = day.begin([Step::run(&format!("ln -s {env} link; mkfifo pipe"))].into_iter().chain(shares)).await;
-    assert_eq!(day.hears(&key, "pipe cannot be read: it is not a file").await.matches("it leads out of the workspace").count(), 3);
+    assert_eq!(
+        day.hears(&key, "pipe cannot be read: it is not a file").await.matches("it leads out of the workspace").count(),
+        3
+    );
     assert!(day.with(|it| it.slack.files.is_empty() && it.linear.uploads.is_empty()));
 }
 
@@ -84,7 +95,10 @@ async fn submodules_are_there_and_a_user_who_signs_can_commit() {
     git(&day.path(""), "clone -q github/acme/web.git clone");
     day.write("clone/.gitmodules", "[submodule \"lib\"]\npath = lib\nurl = ../lib.git\n");
     let add = format!("add .gitmodules && git update-index --add --cacheinfo 160000,{inner},lib");
-    git(&day.path("clone"), &format!("{add} && git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm lib && git push -q"));
+    git(
+        &day.path("clone"),
+        &format!("{add} && git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm lib && git push -q"),
+    );
     day.start().await;
     let key = day.begin([Step::run("cat lib/lib.txt")].into_iter().chain(hand_in("signed or not"))).await;
     day.back_in_review(&key).await;
