@@ -4,6 +4,7 @@
 //! and its tests, and promises no stable interface.
 
 pub mod cli;
+mod clock;
 mod codex;
 pub mod demo;
 pub mod github;

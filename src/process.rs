@@ -9,7 +9,7 @@ use nix::{
     unistd::Pid,
 };
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::{OsStr, OsString},
     process::Stdio,
     sync::{Arc, Mutex, PoisonError},
@@ -26,6 +26,29 @@ use tokio::{
 pub const MARKER: &str = "DOWNBEAT_RUN";
 /// How much of the end of a program's output is kept.
 const KEPT_OUTPUT: usize = 64 << 10;
+
+/// Values that are cut out of whatever a child prints, before it can reach a log or a message.
+static MASKED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub fn mask(secret: &str) {
+    // No token is shorter, and masking a word would garble the rest.
+    if secret.len() >= 8 {
+        MASKED.lock().unwrap_or_else(PoisonError::into_inner).insert(secret.into());
+    }
+}
+
+pub fn masked(text: String) -> String {
+    let secrets = MASKED.lock().unwrap_or_else(PoisonError::into_inner);
+    secrets
+        .iter()
+        .fold(text, |text, secret| if text.contains(secret) { text.replace(secret, "[secret]") } else { text })
+}
+
+pub fn looks_secret(variable: &str) -> bool {
+    let name = variable.to_uppercase();
+    let words = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "API_KEY", "ACCESS_KEY", "AUTH_SOCK"];
+    words.iter().any(|word| name.contains(word)) || name.ends_with("_KEY")
+}
 
 /// Processes that end together, and the environment that they start with.
 #[derive(Clone)]
@@ -150,7 +173,7 @@ impl Tail {
         if !self.reader.is_finished() {
             let _still_open = timeout(Duration::from_millis(100), &mut self.reader).await;
         }
-        String::from_utf8_lossy(&self.bytes.lock().unwrap_or_else(PoisonError::into_inner)).into_owned()
+        masked(String::from_utf8_lossy(&self.bytes.lock().unwrap_or_else(PoisonError::into_inner)).into_owned())
     }
 }
 

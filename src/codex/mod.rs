@@ -10,7 +10,7 @@ pub use thread::{Input, ThreadOptions};
 
 use crate::{
     model::*,
-    process::{Child, Output, Tail},
+    process::{Child, Output, Tail, masked},
 };
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ impl Codex {
     /// Cancelling this loses nothing.
     async fn read(&mut self) -> Outcome<Value> {
         match self.stdout.next().await {
-            Some(Ok(line)) => Ok(serde_json::from_str(&line).unwrap_or_default()),
+            Some(Ok(line)) => Ok(serde_json::from_str(&masked(line)).unwrap_or_default()),
             Some(Err(error)) => {
                 Err(Failure::passing("Codex's output could not be read (a line may have 64 MiB)", &error))
             }

@@ -107,7 +107,10 @@ impl Profile {
             rule(&self.writable, "write");
             rule(std::slice::from_ref(&self.workspace), "write");
             // Codex protects these by default, which breaks a commit, and a merge that touches them.
-            let inside = toml::toml! { ".git" = "write" ".git/hooks" = "read" ".git/config" = "read" ".codex" = "write" ".agents" = "write" };
+            let mut inside = toml::toml! { ".git" = "write" ".codex" = "write" ".agents" = "write" };
+            // Protecting what is not there would keep an agent from making its own clone.
+            let present = [".git/hooks", ".git/config"].into_iter().filter(|path| self.workspace.join(path).exists());
+            inside.extend(present.map(|path| (path.into(), "read".into())));
             files.insert(":workspace_roots".into(), inside.into());
         }
         let base = if read_only { ":read-only" } else { ":workspace" };

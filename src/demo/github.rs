@@ -46,7 +46,7 @@ impl GitHub {
             .as_ref()
             .map_or_else(|| repository.find_tree(repository.treebuilder(None)?.write()?), Commit::tree)?;
         let tree = repository.find_tree(changes.create_updated(&repository, &before)?)?;
-        let ben = Signature::now("Ben", "ben@acme.example")?;
+        let ben = Signature::new("Ben", "ben@acme.example", &git2::Time::new(crate::clock::now().as_second(), 0))?;
         Ok(repository
             .commit(
                 Some(&format!("refs/heads/{branch}")),

@@ -34,38 +34,49 @@ async fn call(
         LazyLock::new(|| graphql::schema(crate::github::SCHEMA));
     let body = serde_json::from_slice(&body).unwrap_or(query);
     let operation = body["operationName"].as_str().map_or(format!("{method} {path}"), String::from);
-    shared.serve(&format!("github {operation}"), |services, fault| {
-        let github = &mut services.github;
-        github.sync();
-        let answer = match (fault, path.split('/').collect::<Vec<_>>().as_slice()) {
-            _ if headers.get("authorization").is_none_or(|token| *token != format!("Bearer {TOKEN}")) => {
-                Err((401, "Bad credentials"))
+    shared
+        .serve(&format!("github {operation}"), |services, fault| {
+            let github = &mut services.github;
+            github.sync();
+            let answer = match (fault, path.split('/').collect::<Vec<_>>().as_slice()) {
+                _ if headers.get("authorization").is_none_or(|token| *token != format!("Bearer {TOKEN}")) => {
+                    Err((401, "Bad credentials"))
+                }
+                (Some(Fault::RateLimit), _) => {
+                    return (
+                        StatusCode::FORBIDDEN,
+                        [("retry-after", "1")],
+                        Json(json!({"message": "You have exceeded a secondary rate limit"})),
+                    )
+                        .into_response();
+                }
+                (Some(Fault::Refuse(why)), _) => Err((422, why)),
+                (Some(Fault::HalfAnswer), ["graphql"]) => Ok(graphql::half_an_answer()),
+                (_, ["graphql"]) => {
+                    let mut answer =
+                        graphql::execute(&SCHEMA, &body, 100, &mut |field, arguments| github.resolve(field, arguments))
+                            .0;
+                    answer
+                        .pointer_mut("/errors/0")
+                        .into_iter()
+                        .for_each(|error| error["type"] = "UNPROCESSABLE".into());
+                    Ok(answer)
+                }
+                (_, ["repos", "acme", repo, rest @ ..]) if github.repository(repo).is_ok() => {
+                    github.rest(method.as_str(), repo, rest, &body)
+                }
+                _ => Err(NOT_FOUND),
+            };
+            match answer {
+                Ok(Value::String(text)) => text.into_response(),
+                Ok(answer) => Json(answer).into_response(),
+                Err((status, message)) => {
+                    (StatusCode::from_u16(status).unwrap_or_default(), Json(json!({"message": message})))
+                        .into_response()
+                }
             }
-            (Some(Fault::RateLimit), _) => {
-                return (
-                    StatusCode::FORBIDDEN,
-                    [("retry-after", "1")],
-                    Json(json!({"message": "You have exceeded a secondary rate limit"})),
-                )
-                    .into_response();
-            }
-            (Some(Fault::Refuse(why)), _) => Err((422, why)),
-            (_, ["graphql"]) => {
-                Ok(graphql::execute(&SCHEMA, &body, 100, &mut |field, arguments| github.resolve(field, arguments)).0)
-            }
-            (_, ["repos", "acme", repo, rest @ ..]) if github.repository(repo).is_ok() => {
-                github.rest(method.as_str(), repo, rest, &body)
-            }
-            _ => Err(NOT_FOUND),
-        };
-        match answer {
-            Ok(Value::String(text)) => text.into_response(),
-            Ok(answer) => Json(answer).into_response(),
-            Err((status, message)) => {
-                (StatusCode::from_u16(status).unwrap_or_default(), Json(json!({"message": message}))).into_response()
-            }
-        }
-    })
+        })
+        .await
 }
 
 fn in_rest(pull: &Value) -> Value {

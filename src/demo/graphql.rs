@@ -35,6 +35,12 @@ pub(super) fn execute(schema: &Valid<Schema>, request: &Value, largest_page: u64
     run().unwrap_or_else(|why| (json!({"errors": [{"message": why}]}), 0.0))
 }
 
+pub(super) fn half_an_answer() -> Value {
+    let none = json!({"nodes": [], "pageInfo": {"hasNextPage": false}});
+    let error = json!({"message": "Something went wrong", "extensions": {"code": "INTERNAL_SERVER_ERROR"}});
+    json!({"data": {"issues": none, "comments": none, "nodes": [null], "repository": null}, "errors": [error]})
+}
+
 fn cost(selections: &SelectionSet, variables: &Value, page: f64) -> f64 {
     let field = |field: &apollo_compiler::Node<apollo_compiler::executable::Field>| {
         let first = field

@@ -42,7 +42,7 @@ fn user(name: &str) -> Value {
 }
 
 fn new_id() -> String {
-    uuid::Uuid::new_v4().to_string()
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 }
 
 impl Linear {
@@ -127,18 +127,16 @@ impl Linear {
         let issue = self.issue(string(&input["issueId"])).ok_or("Entity not found: Issue")?;
         let comment = json!({
             "id": input["id"].as_str().map_or_else(new_id, String::from), "body": input["body"], "parentId": input["parentId"], "user": user(author),
-            "createdAt": now(), "updatedAt": now(), "issueId": issue["id"], "issue": {"identifier": issue["identifier"], "project": issue["project"]},
+            "createdAt": input["createdAt"].as_str().map_or_else(now, String::from), "updatedAt": now(), "issueId": issue["id"], "issue": {"identifier": issue["identifier"], "project": issue["project"]},
         });
         insert(&mut self.comments, comment, "Comment")
     }
 
     /// Oldest first.
     pub fn comments_on(&self, key: &str) -> Vec<String> {
-        self.comments
-            .iter()
-            .filter(|it| it["issue"]["identifier"] == key)
-            .map(|it| string(&it["body"]).into())
-            .collect()
+        let mut own: Vec<&Value> = self.comments.iter().filter(|it| it["issue"]["identifier"] == key).collect();
+        own.sort_by_key(|it| string(&it["createdAt"]).parse::<jiff::Timestamp>().ok());
+        own.iter().map(|it| string(&it["body"]).into()).collect()
     }
 
     fn in_full(&self, issue: &Value) -> Value {
@@ -228,19 +226,26 @@ async fn answer(State(shared): State<Shared>, headers: HeaderMap, Json(request):
         return refusal("AUTHENTICATION_ERROR", "Authentication required, not authenticated");
     }
     let operation = format!("linear {}", string(&request["operationName"]));
-    shared.serve(&operation, |services, fault| match fault {
-        Some(Fault::Refuse(why)) => refusal("INPUT_ERROR", why),
-        Some(Fault::RateLimit) => {
-            ([("retry-after", "1")], refusal("RATELIMITED", "Rate limit exceeded")).into_response()
-        }
-        _ => {
-            let (answer, points) = graphql::execute(&SCHEMA, &request, 250, &mut |field, arguments| {
-                services.linear.resolve(field, arguments)
-            });
-            services.linear.points += points;
-            if points > 10_000.0 { refusal("INPUT_ERROR", "Query too complex") } else { Json(answer).into_response() }
-        }
-    })
+    shared
+        .serve(&operation, |services, fault| match fault {
+            Some(Fault::Refuse(why)) => refusal("INPUT_ERROR", why),
+            Some(Fault::HalfAnswer) => Json(graphql::half_an_answer()).into_response(),
+            Some(Fault::RateLimit) => {
+                ([("retry-after", "1")], refusal("RATELIMITED", "Rate limit exceeded")).into_response()
+            }
+            _ => {
+                let (answer, points) = graphql::execute(&SCHEMA, &request, 250, &mut |field, arguments| {
+                    services.linear.resolve(field, arguments)
+                });
+                services.linear.points += points;
+                if points > 10_000.0 {
+                    refusal("INPUT_ERROR", "Query too complex")
+                } else {
+                    Json(answer).into_response()
+                }
+            }
+        })
+        .await
 }
 
 async fn upload(State(shared): State<Shared>, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> StatusCode {

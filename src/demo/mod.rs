@@ -28,7 +28,7 @@ pub use world::{Daemon, Fault, Services, World};
 
 /// The time, as the services write it.
 fn now() -> String {
-    format!("{:.3}", jiff::Timestamp::now())
+    format!("{:.3}", crate::clock::now())
 }
 
 fn string(value: &serde_json::Value) -> &str {

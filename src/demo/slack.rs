@@ -24,6 +24,7 @@ pub struct Slack {
     pub files: BTreeMap<String, Vec<u8>>,
     /// The newest last. With none open, events are lost. Sending null makes one go silent.
     pub sockets: Vec<UnboundedSender<Value>>,
+    pub delivered: Vec<Value>,
     /// Envelopes that have been sent and not acknowledged.
     pub unacknowledged: Vec<Value>,
     last_ts: i64,
@@ -55,7 +56,7 @@ fn controls(message: &Value) -> impl Iterator<Item = &Value> {
 
 impl Slack {
     pub(super) fn next_ts(&mut self) -> String {
-        self.last_ts = jiff::Timestamp::now().as_microsecond().max(self.last_ts + 1);
+        self.last_ts = crate::clock::now().as_microsecond().max(self.last_ts + 1);
         format!("{}.{:06}", self.last_ts / 1_000_000, self.last_ts % 1_000_000)
     }
 
@@ -87,8 +88,9 @@ impl Slack {
 
     pub fn deliver(&mut self, kind: &str, payload: Value) {
         self.sockets.retain(|socket| !socket.is_closed());
-        let envelope = json!({"envelope_id": uuid::Uuid::new_v4().to_string(), "type": kind, "payload": payload});
+        let envelope = json!({"envelope_id": self.delivered.len().to_string(), "type": kind, "payload": payload});
         if self.sockets.last().is_some_and(|socket| socket.send(envelope.clone()).is_ok()) {
+            self.delivered.push(envelope.clone());
             self.unacknowledged.push(envelope);
         }
     }
@@ -104,6 +106,7 @@ impl Slack {
         (message["type"], message["ts"]) = ("message".into(), ts.as_str().into());
         if let Some(parent) = message["thread_ts"].as_str().and_then(|parent| self.message(parent)) {
             parent["latest_reply"] = ts.as_str().into();
+            message["parent_user_id"] = parent["user"].clone();
         }
         self.messages.push(message.clone());
         self.event(message);
@@ -125,8 +128,18 @@ impl Slack {
     }
 
     pub fn delete(&mut self, ts: &str) {
-        self.messages.retain(|message| message["ts"] != ts);
-        self.event(json!({"type": "message", "subtype": "message_deleted", "deleted_ts": ts}));
+        // One that has replies leaves a tombstone for them to hang on.
+        let event = match self.message(ts).filter(|message| message["latest_reply"].is_string()) {
+            Some(message) => {
+                *message = json!({"subtype": "tombstone", "user": "USLACKBOT", "ts": ts, "latest_reply": message["latest_reply"]});
+                json!({"type": "message", "subtype": "message_changed", "message": message})
+            }
+            None => {
+                self.messages.retain(|message| message["ts"] != ts);
+                json!({"type": "message", "subtype": "message_deleted", "deleted_ts": ts})
+            }
+        };
+        self.event(event);
     }
 
     /// Returns the file as a message carries it.

@@ -39,17 +39,21 @@ async fn call(
 ) -> Response {
     let arguments = serde_json::from_slice(&body).unwrap_or(query);
     let token = if method == "apps.connections.open" { APP_TOKEN } else { BOT_TOKEN };
-    shared.serve(&format!("slack {method}"), |services, fault| {
-        let answer = match fault {
-            _ if !bears(&headers, token) => Err("invalid_auth"),
-            Some(Fault::RateLimit) => return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]).into_response(),
-            Some(Fault::Refuse(code)) => Err(code),
-            _ => services.slack.answer(&method, &arguments),
-        };
-        let mut answer = answer.unwrap_or_else(|code| json!({"error": code}));
-        answer["ok"] = answer["error"].is_null().into();
-        Json(answer).into_response()
-    })
+    shared
+        .serve(&format!("slack {method}"), |services, fault| {
+            let answer = match fault {
+                _ if !bears(&headers, token) => Err("invalid_auth"),
+                Some(Fault::RateLimit) => {
+                    return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]).into_response();
+                }
+                Some(Fault::Refuse(code)) => Err(code),
+                _ => services.slack.answer(&method, &arguments),
+            };
+            let mut answer = answer.unwrap_or_else(|code| json!({"error": code}));
+            answer["ok"] = answer["error"].is_null().into();
+            Json(answer).into_response()
+        })
+        .await
 }
 
 impl Slack {
@@ -73,6 +77,7 @@ impl Slack {
             if argument("include_all_metadata") != "true" {
                 message["metadata"] = Value::Null;
             }
+            message["reactions"] = items(&message["reactions"]).map(|name| json!({"name": name})).collect();
             (string(&message["ts"]) > argument("oldest")).then_some(message)
         };
         Ok(match method {
@@ -112,7 +117,7 @@ impl Slack {
                 json!({})
             }
             "chat.update" => {
-                let message = self.message(argument("ts")).ok_or("message_not_found")?;
+                let message = self.message(argument("ts")).filter(|it| it["user"] == BOT).ok_or("message_not_found")?;
                 (message["text"], message["blocks"]) = (arguments["text"].clone(), arguments["blocks"].clone());
                 let event = json!({"type": "message", "subtype": "message_changed", "message": message});
                 self.event(event);

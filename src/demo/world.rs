@@ -14,6 +14,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 use tokio::sync::watch;
 
@@ -37,6 +38,10 @@ pub enum Fault {
     RateLimit,
     /// The work is done, and the answer is lost.
     LoseAnswer,
+    /// A GraphQL answer with an error in it, and its lists left empty.
+    HalfAnswer,
+    /// The work is done, and the answer takes this long.
+    Slow(Duration),
 }
 
 #[derive(Clone, Default)]
@@ -62,24 +67,29 @@ impl Shared {
             if let Some(found) = found(&mut self.lock()) {
                 return found;
             }
-            let _or_a_change_on_disk =
-                tokio::time::timeout(std::time::Duration::from_millis(50), changes.changed()).await;
+            let _or_a_change_on_disk = tokio::time::timeout(Duration::from_millis(50), changes.changed()).await;
         }
     }
 
     /// Counts a call, and lets it fail as any fault says.
-    pub fn serve(&self, operation: &str, answer: impl FnOnce(&mut Services, Option<Fault>) -> Response) -> Response {
-        self.change(|services| {
+    pub async fn serve(
+        &self,
+        operation: &str,
+        answer: impl FnOnce(&mut Services, Option<Fault>) -> Response,
+    ) -> Response {
+        let (fault, answer) = self.change(|services| {
             *services.calls.entry(operation.into()).or_default() += 1;
             let place = services.faults.iter().position(|(prefix, _)| operation.starts_with(prefix));
             let fault = place.map(|at| {
                 if services.faults[at].1 == Fault::Down { Fault::Down } else { services.faults.remove(at).1 }
             });
-            let answer = (fault != Some(Fault::Down))
-                .then(|| answer(services, fault))
-                .filter(|_| fault != Some(Fault::LoseAnswer));
-            answer.unwrap_or_else(|| (StatusCode::BAD_GATEWAY, Html("<h1>Bad gateway</h1>")).into_response())
-        })
+            (fault, (fault != Some(Fault::Down)).then(|| answer(services, fault)))
+        });
+        if let Some(Fault::Slow(wait)) = fault {
+            tokio::time::sleep(wait).await;
+        }
+        let answer = answer.filter(|_| fault != Some(Fault::LoseAnswer));
+        answer.unwrap_or_else(|| (StatusCode::BAD_GATEWAY, Html("<h1>Bad gateway</h1>")).into_response())
     }
 }
 
@@ -107,6 +117,7 @@ impl World {
             .fold(Router::new(), Router::merge)
             .layer(DefaultBodyLimit::max(128 << 20))
             .with_state(shared.clone());
+        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
         let server = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, app).into_future()));
 
         fs::create_dir_all(folder.join("home/.codex"))?;
@@ -207,7 +218,7 @@ impl Daemon {
         loop {
             match self.0.try_wait()? {
                 Some(status) => return Ok(status),
-                None => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
     }

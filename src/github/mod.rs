@@ -106,7 +106,7 @@ impl GitHub {
             let is_spent = net::header(&headers, "x-ratelimit-remaining") == Some(0);
             let reset = net::header(&headers, "x-ratelimit-reset").filter(|_| is_spent);
             let reset =
-                reset.map(|at| at.saturating_sub(jiff::Timestamp::now().as_second().unsigned_abs()).clamp(1, 3600));
+                reset.map(|at| at.saturating_sub(crate::clock::now().as_second().unsigned_abs()).clamp(1, 3600));
             let wait = net::retry_after(&headers).unwrap_or(Duration::from_secs(reset.unwrap_or(60)));
             return Err(self.budget.pause("GitHub", Some(wait)));
         }
@@ -147,7 +147,13 @@ impl GitHub {
     async fn mutate<Q: GraphQLQuery>(&self, variables: Q::Variables) -> Outcome {
         self.pace_writes().await;
         let body = self.graphql::<Q>(variables).await?;
-        body.get("errors").map_or(Ok(()), |_| Err(Failure::Refused(format!("GitHub says: {}", complaints(&body)))))
+        let why = format!("GitHub says: {}", complaints(&body));
+        // A refusal has a type, such as NOT_FOUND. GitHub's own failures have none.
+        match &body["errors"][0] {
+            Value::Null => Ok(()),
+            error if error["type"].is_string() => Err(Failure::Refused(why)),
+            _ => Err(Failure::Passing(why)),
+        }
     }
 
     async fn pace_writes(&self) {

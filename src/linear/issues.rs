@@ -105,7 +105,8 @@ impl Linear {
         for issue in &mut issues {
             issue.states =
                 teams.iter().filter(|team| team.id == issue.team).flat_map(|team| team.states.clone()).collect();
-            issue.state.automated = issue.states.iter().any(|state| state.id == issue.state.id && state.automated);
+            let in_full = issue.states.iter().find(|state| state.id == issue.state.id);
+            issue.state = in_full.unwrap_or(&issue.state).clone();
         }
         Ok(issues)
     }

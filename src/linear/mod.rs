@@ -119,7 +119,7 @@ fn state(id: String, name: String, kind: &str) -> State {
         "canceled" | "duplicate" => StateKind::Canceled,
         _ => StateKind::Other,
     };
-    State { id, name, kind, automated: false }
+    State { id, name, kind, ..State::default() }
 }
 
 /// Every text in a GraphQL request, whether written inline or passed as a variable.

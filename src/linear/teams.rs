@@ -17,6 +17,18 @@ pub struct Team {
     read_at: Instant,
 }
 
+impl Team {
+    /// A name that another state has taken over goes with that one.
+    fn note_renamings(&mut self, before: &[State]) {
+        let names: Vec<String> = self.states.iter().map(|state| state.name.clone()).collect();
+        for state in &mut self.states {
+            let was = before.iter().find(|was| was.id == state.id);
+            let first_name = was.map(|was| was.former_name.as_ref().unwrap_or(&was.name));
+            state.former_name = first_name.filter(|name| !names.contains(name)).cloned();
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ProjectInfo {
     pub id: String,
@@ -50,7 +62,10 @@ impl Linear {
         stale.sort();
         stale.dedup();
         for ids in stale.chunks(TEAMS_A_REQUEST) {
-            known.extend(self.read_teams(ids).await?.into_iter().map(|team| (team.id.clone(), team)));
+            for mut team in self.read_teams(ids).await? {
+                team.note_renamings(known.get(&team.id).map_or(&[], |before| &before.states));
+                known.insert(team.id.clone(), team);
+            }
         }
         Ok(known.values().filter(|team| ids.contains(&team.id)).cloned().collect())
     }

@@ -89,12 +89,26 @@ impl Linear {
         )
     }
 
-    pub async fn comment(&self, id: &str, issue: &TaskId, parent: Option<String>, body: &str) -> Outcome {
+    pub async fn comment(&self, id: &str, issue: &TaskId, body: &str) -> Outcome {
+        self.relay(id, issue, body, None, None).await
+    }
+
+    /// A comment that is dated when it was `written`, so that one which comes late keeps its place.
+    pub async fn relay(
+        &self,
+        id: &str,
+        issue: &TaskId,
+        body: &str,
+        parent: Option<String>,
+        written: Option<Timestamp>,
+    ) -> Outcome {
         let input = create_comment::CommentCreateInput {
             id: Some(id.into()),
             issue_id: Some(issue.at_source().into()),
             parent_id: parent,
             body: Some(body.into()),
+            // Linear takes only a time that is past by its own clock.
+            created_at: written.map(|at| at - jiff::SignedDuration::from_secs(2)),
         };
         created(
             self.call::<CreateComment>(create_comment::Variables { input })

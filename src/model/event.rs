@@ -12,6 +12,7 @@ pub enum Event {
     Commented(Comment),
     /// The forge's current word on a pull request.
     Pull(Box<Pull>),
+    PullUnchanged,
     PullGone(PullRef),
     Person(Person, Wish),
     OwnersFound(Vec<Person>),
@@ -52,6 +53,7 @@ pub enum Wish {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub ts: String,
+    pub at: Timestamp,
     /// The id that its comment has in the tracker.
     pub comment: String,
     pub text: String,

@@ -29,6 +29,8 @@ pub enum Deed {
         text: String,
         files: Vec<SharedFile>,
         edited: bool,
+        /// The thread hangs on a message of the bot's.
+        to_bot: bool,
     },
     Chose {
         state: String,

@@ -47,7 +47,7 @@ pub struct Issue {
 impl Issue {
     /// The team's state for the first of `names` that it has.
     pub fn state_named(&self, names: &[String]) -> Option<&State> {
-        names.iter().find_map(|name| self.states.iter().find(|s| same_name(&s.name, name)))
+        names.iter().find_map(|name| self.states.iter().find(|state| state.is_among(std::slice::from_ref(name))))
     }
 
     pub fn related(&self) -> Related {
@@ -68,11 +68,14 @@ pub struct State {
     pub kind: StateKind,
     /// The tracker moves issues here by itself when their pull request changes.
     pub automated: bool,
+    /// Its name until it was renamed while Downbeat ran. It keeps the meaning of that name.
+    pub former_name: Option<String>,
 }
 
 impl State {
     pub fn is_among(&self, names: &[String]) -> bool {
-        names.iter().any(|name| same_name(name, &self.name))
+        let own = || [&self.name].into_iter().chain(&self.former_name);
+        names.iter().any(|name| own().any(|own| same_name(name, own)))
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Task {
     pub moves: Vec<Move>,
     /// When the state was last changed in the tracker itself.
     pub moved_elsewhere_at: Option<Timestamp>,
+    /// When the select was last used.
+    pub chosen_at: Option<Timestamp>,
     /// Counts choices that did not take effect, each of which must reset the select.
     pub snap_backs: u32,
     pub timeline: Vec<Change>,
@@ -241,6 +243,8 @@ pub struct Review {
     pub seen_open: bool,
     pub head: String,
     pub head_seen_at: Timestamp,
+    /// When the forge last confirmed `pull`. Waits run by this, so that none runs out on old news.
+    pub known_at: Timestamp,
     /// Reactions and remarks that were there before the head changed, and so speak of older code.
     pub stale: BTreeSet<String>,
     /// The ids of the findings that the agent has been given.

@@ -84,6 +84,7 @@ impl Step<'_> {
             review.new_head(pull.head.clone(), self.now);
         }
         review.seen_open = true;
+        review.known_at = self.now;
         review.pull = Some(pull);
         if is_news {
             let link = review.link.clone();

@@ -47,6 +47,7 @@ impl Step<'_> {
             Event::IssueGone => self.task.gone = true,
             Event::Commented(comment) => self.commented(comment),
             Event::Pull(pull) => self.pull_read(*pull),
+            Event::PullUnchanged => self.task.review.iter_mut().for_each(|review| review.known_at = self.now),
             Event::PullGone(link) => self.pull_gone(&link),
             Event::Person(person, wish) => self.wished(person, wish),
             Event::OwnersFound(people) => self.task.default_owners = people,

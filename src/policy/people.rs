@@ -36,6 +36,10 @@ impl Step<'_> {
         if self.task.gone {
             return self.snap_back(&person, "This issue is no longer in the project.");
         }
+        if self.task.chosen_at > Some(at) {
+            return self.snap_back(&person, format!("Another state was chosen after {}, and that stands.", to.name));
+        }
+        self.task.chosen_at = Some(at);
         if self.task.moves.last().map_or(&issue.state, |last| &last.to).id != to.id {
             self.ask_move(Move { from: issue.state.id.clone(), to, at, mover: Mover::Person(person) });
         }

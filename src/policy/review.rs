@@ -17,6 +17,13 @@ pub(super) fn deadlines(review: &Review, rules: &ReviewRules) -> [Timestamp; 3] 
     [CHECKS_APPEAR, rules.settle, rules.patience].map(|wait| review.head_seen_at + wait)
 }
 
+impl Review {
+    /// Whether a wait has run out since the forge was last heard.
+    pub fn needs_confirming(&self, rules: &ReviewRules, now: Timestamp) -> bool {
+        deadlines(self, rules).iter().any(|at| self.known_at < *at && *at <= now)
+    }
+}
+
 /// What a person who moved the issue to Merging at `moved_at` can have meant.
 pub(super) fn approval(review: &Review, moved_at: Timestamp) -> Merge {
     let progress = match review.head_seen_at <= moved_at + SignedDuration::from_secs(1) {
@@ -101,7 +108,8 @@ impl Step<'_> {
             return;
         };
         let reviewers = Reviewers::of(review, pull, rules);
-        let is_due = self.now >= review.head_seen_at + rules.settle && review.requested.as_ref() != Some(&review.head);
+        let is_due =
+            review.known_at >= review.head_seen_at + rules.settle && review.requested.as_ref() != Some(&review.head);
         if is_due && !reviewers.spoke && reviewers.working.is_none() {
             review.requested = Some(review.head.clone());
             let pull = review.link.clone();
@@ -133,7 +141,7 @@ impl Step<'_> {
             MergeProgress::Wanted => match with(CheckResult::Failed).or(with(CheckResult::Unsettled)) {
                 Some(name) => format!("The check “{name}” has not passed."),
                 None if with(CheckResult::Running).is_some() => return,
-                None if checks.is_empty() && self.now < checks_appeared => return,
+                None if checks.is_empty() && review.known_at < checks_appeared => return,
                 None => {
                     merge.progress = MergeProgress::Sent;
                     let write = ForgeWrite::Merge { pull: review.link.clone(), head: merge.head.clone() };

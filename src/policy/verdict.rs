@@ -41,7 +41,8 @@ impl fmt::Display for Wait {
 
 /// `rounds` is how many times in a row machines alone have sent the work back.
 pub fn verdict(review: &Review, rounds: u32, rules: &ReviewRules, now: Timestamp) -> Verdict {
-    let age = now.duration_since(review.head_seen_at);
+    let is_known = review.pull.as_ref().is_some_and(|pull| pull.head == review.head);
+    let age = if is_known { review.known_at } else { now }.duration_since(review.head_seen_at);
     let wait = |wait: Wait| match age < rules.patience {
         true => Verdict::Nobody(wait),
         false => Verdict::Person(Call::TimedOut(format!("It waited {} for {wait}.", text::span(rules.patience)))),

@@ -25,7 +25,7 @@ use std::{
     collections::BTreeSet,
     io::Read,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 use url::Url;
 
@@ -127,6 +127,12 @@ impl Settings {
 
     pub fn workflow_path(&self, project: &str) -> Option<PathBuf> {
         Some(resolve(self.file.projects.get(project)?.workflow.as_ref()?, &self.path))
+    }
+
+    /// Changes whenever the project's workflow is saved.
+    pub fn workflow_stamp(&self, project: &str) -> Option<(SystemTime, u64)> {
+        let about = self.workflow_path(project)?.metadata().ok()?;
+        Some((about.modified().ok()?, about.len()))
     }
 
     /// `None` leaves the limit to the workflows.

@@ -57,7 +57,7 @@ pub(super) fn written(message: &Value, me: &str) -> Option<Heard> {
         user: user.into(),
         at: time_of(ts)?,
         thread,
-        what: Deed::Wrote { ts: ts.into(), text, files, edited: false },
+        what: Deed::Wrote { ts: ts.into(), text, files, edited: false, to_bot: message["parent_user_id"] == me },
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Params, Slack, Urgency, events, items, string};
 use crate::{model::*, net};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::Path;
 use tokio::io::AsyncWriteExt;
 use url::Url;
@@ -68,12 +68,9 @@ impl Slack {
         let bytes =
             tokio::fs::read(file).await.map_err(|error| Failure::Refused(format!("{name} cannot be read: {error}")))?;
         if let Some(since) = doubt_since {
-            let replies = self.read(Some(thread), since, |_| false).await?;
-            if replies
-                .iter()
-                .flat_map(|reply| items(&reply["files"]))
-                .any(|it| it["name"] == *name && it["size"] == bytes.len())
-            {
+            let is_it = |file: &Value| file["name"] == *name && file["size"] == bytes.len();
+            let has_it = |reply: &Value| items(&reply["files"]).any(is_it).then_some(());
+            if !self.read(Some(thread), since, 1, has_it).await?.is_empty() {
                 return Ok(());
             }
         }

@@ -1,14 +1,12 @@
-//! Posting, editing and reading back messages.
+//! Posting and editing messages.
 
-use super::{Params, Slack, Urgency, blocks::Message, events, string};
+use super::{CLOCK_SLACK, Params, Slack, Urgency, blocks::Message, string};
 use crate::model::*;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// Marks Downbeat's messages, so that one can be found again by its key.
 const EVENT_TYPE: &str = "downbeat_message";
-/// How far Slack's clock and ours may differ.
-const CLOCK_SLACK: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Place<'a> {
@@ -35,11 +33,7 @@ pub struct Post<'a> {
     pub urgency: Urgency,
 }
 
-fn slack_time(at: Timestamp) -> String {
-    format!("{}.000000", at.as_second().max(0))
-}
-
-fn key_of(message: &Value) -> Option<&str> {
+pub(super) fn key_of(message: &Value) -> Option<&str> {
     let metadata = &message["metadata"];
     metadata["event_payload"]["key"].as_str().filter(|_| metadata["event_type"] == EVENT_TYPE)
 }
@@ -48,11 +42,9 @@ impl Slack {
     /// Returns the message's `ts`.
     pub async fn post(&self, message: &Message, post: Post<'_>) -> Outcome<String> {
         if let Some(since) = post.doubt_since {
-            let is_it = |message: &Value| key_of(message) == Some(post.key);
-            if let Some(found) =
-                self.read(post.place.thread(), since - CLOCK_SLACK, is_it).await?.iter().find(|m| is_it(m))
-            {
-                return Ok(string(&found["ts"]));
+            let ts_of = |message: &Value| (key_of(message) == Some(post.key)).then(|| string(&message["ts"]));
+            if let Some(ts) = self.read(post.place.thread(), since - CLOCK_SLACK, 1, ts_of).await?.into_iter().next() {
+                return Ok(ts);
             }
         }
         let mut fields = json!({
@@ -122,39 +114,5 @@ impl Slack {
     /// When a new message, or an edit, of this urgency could go out.
     pub fn free_at(&self, is_edit: bool, urgency: Urgency) -> tokio::time::Instant {
         self.pace.free_at(if is_edit { "chat.update" } else { "chat.postMessage" }, urgency)
-    }
-
-    /// The channel's messages or a thread's, with their metadata.
-    pub(super) async fn read(
-        &self,
-        thread: Option<&str>,
-        since: Timestamp,
-        enough: impl Fn(&Value) -> bool,
-    ) -> Outcome<Vec<Value>> {
-        let oldest = slack_time(since);
-        let mut query = vec![
-            ("channel", self.channel.as_str()),
-            ("oldest", &oldest),
-            ("limit", "200"),
-            ("include_all_metadata", "true"),
-        ];
-        query.extend(thread.map(|ts| ("ts", ts)));
-        let method = if thread.is_some() { "conversations.replies" } else { "conversations.history" };
-        match self.list(method, &query, "messages", enough).await {
-            Err(error) if error.code == "thread_not_found" => Ok(Vec::new()),
-            read => Ok(read?),
-        }
-    }
-
-    /// What people wrote after `since`, in the channel and in threads that began after `threads_since`.
-    pub async fn missed(&self, since: Timestamp, threads_since: Timestamp) -> Outcome<Vec<Heard>> {
-        let tops = self.read(None, threads_since.min(since) - CLOCK_SLACK, |_| false).await?;
-        let is_later = |ts: &Value| events::time_of(&string(ts)).is_some_and(|at| at > since);
-        let mut messages = Vec::new();
-        for top in tops.iter().filter(|top| is_later(&top["latest_reply"]) && key_of(top).is_some()) {
-            messages.extend(self.read(top["ts"].as_str(), since, |_| false).await?);
-        }
-        let later = tops.iter().chain(&messages).filter(|message| is_later(&message["ts"]));
-        Ok(later.filter_map(|message| events::written(message, &self.me.user)).collect())
     }
 }

@@ -3,6 +3,7 @@
 pub mod blocks;
 mod events;
 mod files;
+mod history;
 mod markdown;
 mod messages;
 pub mod mrkdwn;
@@ -12,6 +13,7 @@ mod socket;
 
 pub use events::Incoming;
 pub use files::MAX_FILE;
+pub use history::PostedCard;
 pub use messages::{Place, Post};
 pub use pace::Urgency;
 pub use people::Member;
@@ -24,6 +26,9 @@ use slack_morphism::{errors::SlackClientError, prelude::*};
 use std::{collections::HashMap, time::Duration};
 use tokio::{sync::Mutex, time::Instant};
 use url::Url;
+
+/// How far Slack's clock and ours may differ.
+const CLOCK_SLACK: jiff::SignedDuration = jiff::SignedDuration::from_mins(5);
 
 pub struct Slack {
     client: SlackHyperClient,
@@ -112,9 +117,11 @@ impl Slack {
             None => {
                 let query =
                     [("types", "public_channel,private_channel"), ("exclude_archived", "true"), ("limit", "1000")];
-                let is_it = |channel: &Value| text::same_name(&string(&channel["name"]), name.trim_start_matches('#'));
-                let channels = self.list("conversations.list", &query, "channels", is_it).await?;
-                string(&channels.iter().find(|channel| is_it(channel)).ok_or_else(missing)?["id"])
+                let id_of = |channel: &Value| {
+                    text::same_name(&string(&channel["name"]), name.trim_start_matches('#'))
+                        .then(|| string(&channel["id"]))
+                };
+                self.list("conversations.list", &query, "channels", 1, id_of).await?.pop().ok_or_else(missing)?
             }
         };
         match self.get("conversations.history", &[("channel", &self.channel), ("limit", "1")]).await {
@@ -134,24 +141,23 @@ impl Slack {
         self.call(method, Params::Query(query), Urgency::Prompt).await
     }
 
-    /// Follows a list's pages to the end, or to the first with an item that is `enough`.
-    async fn list(
+    /// Follows a list's pages to the end, or until `pick` has found `most`.
+    async fn list<T>(
         &self,
         method: &'static str,
         query: &[(&str, &str)],
         field: &str,
-        enough: impl Fn(&Value) -> bool,
-    ) -> Result<Vec<Value>, Error> {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        most: usize,
+        mut pick: impl FnMut(&Value) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let (mut found, mut cursor) = (Vec::new(), String::new());
         for _ in 0..net::MAX_PAGES {
             let next = [("cursor", cursor.as_str())].into_iter().filter(|_| !cursor.is_empty());
-            let mut page = self.get(method, &query.iter().copied().chain(next).collect::<Vec<_>>()).await?;
-            let found = page[field].as_array_mut().map(std::mem::take).unwrap_or_default();
+            let page = self.get(method, &query.iter().copied().chain(next).collect::<Vec<_>>()).await?;
+            found.extend(items(&page[field]).filter_map(&mut pick));
             cursor = string(&page["response_metadata"]["next_cursor"]);
-            let is_last = cursor.is_empty() || found.iter().any(&enough);
-            items.extend(found);
-            if is_last {
-                return Ok(items);
+            if cursor.is_empty() || found.len() >= most {
+                return Ok(found);
             }
         }
         Err(Error { code: String::new(), failure: net::too_many_pages(method) })

@@ -65,11 +65,11 @@ impl Slack {
                 .map(|found| vec![person(&found["user"])])
                 .map_err(Failure::from)
         } else {
-            let users = self.list("users.list", &[("limit", "200")], "members", |_| false).await?;
-            let is_them = |user: &&Value| {
-                user["deleted"] != true && user["is_bot"] != true && names(user).any(|name| text::same_name(name, bare))
+            let them = |user: &Value| {
+                let is_person = user["deleted"] != true && user["is_bot"] != true;
+                (is_person && names(user).any(|name| text::same_name(name, bare))).then(|| person(user))
             };
-            Ok(users.iter().filter(is_them).map(person).collect())
+            Ok(self.list("users.list", &[("limit", "200")], "members", usize::MAX, them).await?)
         };
         match found {
             Err(Failure::Refused(_)) => Ok(Vec::new()),

@@ -86,7 +86,7 @@ impl<'a> Listener<'a> {
             Some(Message::Close(_)) | None => return Err(Failure::Passing("Slack closed the socket.".into())),
             Some(_) => Value::Null,
         };
-        store(events::decode(&frame, &self.slack.channel, &self.slack.me.user, jiff::Timestamp::now()))?;
+        store(events::decode(&frame, &self.slack.channel, &self.slack.me.user, crate::clock::now()))?;
         if let Some(envelope) = frame["envelope_id"].as_str() {
             self.send(Message::text(json!({"envelope_id": envelope}).to_string())).await?;
         }

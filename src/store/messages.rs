@@ -55,12 +55,13 @@ impl Store {
         Ok(())
     }
 
-    /// Forgets a deleted message, so that it is posted anew. A card takes its timeline with it.
+    /// Has a deleted message posted anew. A card takes its timeline with it, but its thread still counts.
     pub fn forget_message(&self, ts: &str) -> Outcome {
-        self.lock().db.execute(
-            "DELETE FROM messages WHERE ts = ?1 OR task IN (SELECT task FROM messages WHERE ts = ?1 AND part = 'card')",
-            [ts],
-        )?;
+        let mut inner = self.lock();
+        let tx = inner.db.transaction()?;
+        tx.execute("DELETE FROM messages WHERE part = 'timeline' AND (ts = ?1 OR task IN (SELECT task FROM messages WHERE ts = ?1 AND part = 'card'))", [ts])?;
+        tx.execute("UPDATE messages SET part = 'card ' || ts WHERE ts = ? AND part = 'card'", [ts])?;
+        tx.commit()?;
         self.changed.send_replace(());
         Ok(())
     }
@@ -69,7 +70,7 @@ impl Store {
     pub fn task_of_card(&self, ts: &str) -> Outcome<Option<TaskId>> {
         let inner = self.lock();
         let mut find = inner.db.prepare_cached(
-            "SELECT task, ts IS NULL FROM messages WHERE part = 'card' \
+            "SELECT task, ts IS NULL FROM messages WHERE part LIKE 'card%' \
              AND (ts = ?1 OR ts IS NULL AND sent_at / 1000 < CAST(?1 AS INTEGER) + 300) ORDER BY ts IS NULL",
         )?;
         match find.query_row([ts], |row| Ok((row.get(0)?, row.get(1)?))).optional()? {

@@ -27,7 +27,7 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("schema.sql"))];
 /// How long a repeated delivery is recognised.
 const SEEN_RETENTION: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// How long a finished task's card still answers.
-const TASK_RETENTION: SignedDuration = SignedDuration::from_hours(180 * 24);
+pub const TASK_RETENTION: SignedDuration = SignedDuration::from_hours(180 * 24);
 
 pub struct Store {
     inner: Mutex<Inner>,
@@ -201,6 +201,12 @@ impl Store {
 
     pub fn set(&self, name: &str, value: &impl Serialize) -> Outcome {
         write_setting(&self.lock().db, name, value)
+    }
+
+    /// Makes every write fail, as on a full disk.
+    #[cfg(test)]
+    pub fn refuse_writes(&self, refuse: bool) {
+        self.lock().db.pragma_update(None, "query_only", refuse).unwrap();
     }
 
     /// Forgets what is past its retention.

@@ -1,13 +1,13 @@
 //! What the supervisor's parts share, and the one way in which they change a task.
 
-use super::{contained, pulls::Forge, tracker::Tracker};
+use super::{contained, patiently, pulls::Forge, tracker::Tracker, workshop::Workshop};
 use crate::{
     linear::ProjectInfo,
     model::*,
     policy::{Rules, Step, View},
     process::Family,
-    settings::{ProjectSettings, Settings},
-    slack::Slack,
+    settings::{ProjectSettings, Settings, channel_id},
+    slack::{PostedCard, Slack},
     store::{Along, Draft, Store},
     workspace::{Folders, Mirrors, Secrets, Site},
 };
@@ -33,6 +33,9 @@ pub(super) struct Hub {
     pub secrets: Secrets,
     pub family: Family,
     pub mirrors: Arc<Mirrors>,
+    pub workshop: Box<dyn Workshop>,
+    /// What the channel held at start, if any project has had to ask.
+    pub old_cards: OnceCell<Vec<PostedCard>>,
     pub stop: CancellationToken,
     pub runs: TaskTracker,
     /// False while replies that were missed are being fetched, as they must come first.
@@ -50,6 +53,7 @@ pub(super) struct Shared {
     pub rehearsed: HashMap<String, Arc<OnceCell<()>>>,
     /// By project name.
     pub locks: HashMap<String, std::fs::File>,
+    pub workflows_read: HashMap<String, Option<(std::time::SystemTime, u64)>>,
     failing_since: HashMap<String, tokio::time::Instant>,
 }
 
@@ -96,37 +100,45 @@ pub(super) fn secrets(settings: &Settings) -> Secrets {
 }
 
 impl Hub {
-    #[allow(clippy::too_many_arguments)] // made once, from parts that had to exist before it
-    pub fn new(
+    /// Opens the database and signs in to Slack, waiting for it if need be.
+    pub async fn open(
         settings: Settings,
         folders: Folders,
-        store: Store,
-        slack: Option<Slack>,
-        http: reqwest::Client,
-        secrets: Secrets,
         family: Family,
+        workshop: Box<dyn Workshop>,
         stop: CancellationToken,
-    ) -> Self {
-        let mirrors = Mirrors::new(folders.mirrors(), family.clone());
-        let (runs, caught_up) = (TaskTracker::new(), watch::Sender::new(false));
-        Self {
+    ) -> Outcome<Arc<Self>> {
+        let (store, http) = (Store::open(&folders.database())?, crate::net::client()?);
+        let sign_in = || async {
+            let Some(own) = &settings.slack else { return Ok(None) };
+            let mut slack = Slack::sign_in(http.clone(), &own.api_url, &own.bot_token, &own.app_token).await?;
+            slack.enter(&own.channel, channel_id(&own.channel)).await?;
+            Ok(Some(slack))
+        };
+        let hub = Self {
+            slack: patiently(sign_in).await?,
+            secrets: secrets(&settings),
+            mirrors: Mirrors::new(folders.mirrors(), family.clone()),
+            runs: TaskTracker::new(),
+            caught_up: watch::Sender::new(false),
+            old_cards: OnceCell::new(),
+            shared: Mutex::default(),
             settings,
             folders,
             store,
-            slack,
             http,
-            secrets,
             family,
-            mirrors,
+            workshop,
             stop,
-            runs,
-            caught_up,
-            shared: Mutex::default(),
+        };
+        for task in hub.store.tasks().iter().filter(|task| task.run.is_some()) {
+            hub.amend(task.id(), |task| task.run = None)?;
         }
+        Ok(Arc::new(hub))
     }
 
     pub fn now(&self) -> Timestamp {
-        Timestamp::now()
+        crate::clock::now()
     }
 
     pub fn shared(&self) -> MutexGuard<'_, Shared> {

@@ -12,6 +12,8 @@ use std::{cell::Cell, time::Duration};
 const HEARD_UNTIL: &str = "Slack heard until";
 /// A socket can be dead for a while before that shows. Hearing a reply twice does no harm.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(2);
+/// Missed replies are looked for under the cards of open issues, and under all that are this new.
+const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub(super) async fn listen<'a>(hub: &'a Hub, mut socket: Option<Listener<'a>>) {
     let Some(slack) = &hub.slack else { return };
@@ -40,28 +42,33 @@ pub(super) async fn listen<'a>(hub: &'a Hub, mut socket: Option<Listener<'a>>) {
 async fn hear(hub: &Hub, slack: &Slack, socket: Listener<'_>) -> Failure {
     hub.caught_up.send_replace(false);
     // The mark moves only once nothing before it can be missing.
-    let marked = Cell::new(None::<Timestamp>);
-    let mark = || hub.store.set(HEARD_UNTIL, &hub.now()).map(|()| marked.set(Some(hub.now())));
-    let live = socket.listen(|incoming| match incoming {
-        Some(Incoming::Heard(heard)) => store(hub, heard),
-        Some(Incoming::Deleted(ts)) => hub.store.forget_message(&ts),
-        None if marked.get().is_some_and(|at| hub.now().duration_since(at) > OVERLAP / 4) => mark(),
-        None => Ok(()),
+    let (marked, mut alive_at) = (Cell::new(None::<Timestamp>), hub.now());
+    let mark = |at: Timestamp| hub.store.set(HEARD_UNTIL, &at).map(|()| marked.set(Some(at)));
+    let connected_at = alive_at;
+    let live = socket.listen(|incoming| {
+        let now = hub.now();
+        let has_slept = now.duration_since(std::mem::replace(&mut alive_at, now)) > OVERLAP / 2;
+        hub.caught_up.send_if_modified(|caught_up| has_slept && std::mem::take(caught_up));
+        match incoming {
+            Some(Incoming::Heard(heard)) => store(hub, heard)?,
+            Some(Incoming::Deleted(ts)) => hub.store.forget_message(&ts)?,
+            None => {}
+        }
+        match marked.get() {
+            _ if has_slept => Err(Failure::Passing("This machine has been asleep.".into())),
+            Some(at) if now.duration_since(at) > OVERLAP / 4 => mark(now),
+            _ => Ok(()),
+        }
     });
     let missed = async {
-        let fetched = patiently(|| async {
-            let fetched = catch_up(hub, slack).await;
-            hub.caught_up.send_replace(true);
-            fetched
-        });
-        if let Err(failure) = fetched.await.and_then(|()| mark()) {
+        if let Err(failure) = patiently(|| async { catch_up(hub, slack).await.and_then(|()| mark(connected_at)) }).await
+        {
             tracing::warn!("Replies written while Downbeat was away could not be read. {failure}");
         }
+        hub.caught_up.send_replace(true);
         std::future::pending().await
     };
-    let failure = tokio::select! { failure = live => failure, never = missed => never };
-    hub.caught_up.send_replace(true);
-    failure
+    tokio::select! { failure = live => failure, never = missed => never }
 }
 
 fn store(hub: &Hub, heard: Heard) -> Outcome {
@@ -70,6 +77,17 @@ fn store(hub: &Hub, heard: Heard) -> Outcome {
 
 async fn catch_up(hub: &Hub, slack: &Slack) -> Outcome {
     let Some(since) = hub.store.setting::<Timestamp>(HEARD_UNTIL)? else { return Ok(()) };
-    let oldest = hub.store.tasks().iter().filter_map(|task| Some(task.timeline.first()?.at.min(task.opened_at))).min();
-    slack.missed(since - OVERLAP, oldest.unwrap_or(since)).await?.into_iter().try_for_each(|heard| store(hub, heard))
+    let open = hub.store.tasks().into_iter().filter_map(|task| hub.store.card_of(task.id()).transpose());
+    let missed = slack.missed(since - OVERLAP, since - RECENT, open.collect::<Outcome<_>>()?).await?;
+    missed.into_iter().try_for_each(|incoming| match incoming {
+        Incoming::Heard(heard) => store(hub, heard),
+        Incoming::Deleted(ts) => hub.store.forget_message(&ts),
+    })
+}
+
+/// A reply can come before the first socket has caught up, and a kill before that is recorded.
+pub(super) fn begin(hub: &Hub) -> Outcome {
+    hub.store
+        .setting::<Timestamp>(HEARD_UNTIL)?
+        .map_or_else(|| hub.store.set(HEARD_UNTIL, &(hub.now() + OVERLAP)), |_| Ok(()))
 }

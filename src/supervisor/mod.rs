@@ -13,17 +13,14 @@ mod outbox;
 mod painter;
 mod project;
 mod pulls;
+mod recovery;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod tracker;
+mod workshop;
 
-use crate::{
-    model::*,
-    process::Family,
-    settings::{Settings, channel_id},
-    slack::{Listener, Slack},
-    store::Store,
-    workspace::Folders,
-};
+use crate::{model::*, process::Family, settings::Settings, slack::Listener, workspace::Folders};
 use futures_util::FutureExt;
 use hub::Hub;
 use std::{fs::File, io::Write, panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
@@ -33,8 +30,12 @@ use tokio_util::sync::CancellationToken;
 pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
     let folders = Folders::create(&settings.data_dir)?;
     let _only_one = lock(&folders.private().join("lock"), &format!("the data in {}", folders.root.display()))?;
-    let store = Store::open(&folders.private().join("downbeat.db"))?;
     let secrets = hub::secrets(&settings);
+    secrets
+        .variables
+        .iter()
+        .filter_map(|name| settings.environment.get(name))
+        .for_each(|value| crate::process::mask(&value));
     let is_secret = |name: &std::ffi::OsStr, value: &std::ffi::OsStr| {
         secrets
             .variables
@@ -50,14 +51,8 @@ pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
     let family = ancestors.branch();
     let _guard = family.guard()?;
 
-    let http = crate::net::client()?;
-    let Some(slack) = stop.run_until_cancelled(sign_in(&settings, &http)).await.transpose()? else {
-        return Ok(());
-    };
-    let hub = Arc::new(Hub::new(settings, folders, store, slack, http, secrets, family, stop.clone()));
-    for task in hub.store.tasks().iter().filter(|task| task.run.is_some()) {
-        hub.amend(task.id(), |task| task.run = None)?;
-    }
+    let opening = Hub::open(settings, folders, family, Box::new(workshop::ThisMachine), stop.clone());
+    let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
     let result = stop.run_until_cancelled(serve(&hub)).await.unwrap_or(Ok(()));
     stop.cancel();
     hub.runs.close();
@@ -66,17 +61,8 @@ pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
     result
 }
 
-async fn sign_in(settings: &Settings, http: &reqwest::Client) -> Outcome<Option<Slack>> {
-    let Some(own) = &settings.slack else { return Ok(None) };
-    let attempt = || async {
-        let mut slack = Slack::sign_in(http.clone(), &own.api_url, &own.bot_token, &own.app_token).await?;
-        slack.enter(&own.channel, channel_id(&own.channel)).await?;
-        Ok(slack)
-    };
-    patiently(attempt).await.map(Some)
-}
-
 async fn serve(hub: &Arc<Hub>) -> Outcome {
+    listener::begin(hub)?;
     let names = hub.settings.project_names();
     let openings = futures_util::future::join_all(names.iter().map(|name| opening::open(hub, name)));
     let socket = async {

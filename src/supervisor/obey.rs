@@ -16,7 +16,8 @@ pub(super) async fn obey(hub: &Hub, heard: &Heard, job: &Queued) -> Outcome<Opti
     let (Some(slack), Some(settings)) = (&hub.slack, &hub.settings.slack) else { return Ok(None) };
     let task = heard.thread.as_ref().map(|card| hub.store.task_of_card(card)).transpose()?.flatten();
     let mention = format!("<@{}>", slack.me.user);
-    if matches!(&heard.what, Deed::Wrote { text, .. } if task.is_none() && !text.starts_with(&mention)) {
+    if matches!(&heard.what, Deed::Wrote { text, to_bot, .. } if task.is_none() && !text.starts_with(&mention) && (!to_bot || text.starts_with("//")))
+    {
         return Ok(None);
     }
     let member = slack.member(&heard.user).await?;
@@ -46,7 +47,7 @@ pub(super) async fn obey(hub: &Hub, heard: &Heard, job: &Queued) -> Outcome<Opti
 async fn act(asked: &Asked<'_>, mention: &str) -> Outcome<Option<(TaskId, Event)>> {
     let Asked { hub, slack, heard, .. } = *asked;
     let wish = match &heard.what {
-        Deed::Wrote { text, ts, files, edited } => {
+        Deed::Wrote { text, ts, files, edited, .. } => {
             match text.strip_prefix(mention).map(|rest| rest.trim_start_matches([':', ','])) {
                 Some(command) if asked.is_command(command) => {
                     return if *edited { Ok(None) } else { asked.command(command).await };
@@ -63,7 +64,13 @@ async fn act(asked: &Asked<'_>, mention: &str) -> Outcome<Option<(TaskId, Event)
         Deed::Pressed(Press::Resume) => return hub.change_desk(|desk| desk.retry_account(hub.now())).map(|()| None),
         Deed::OpenedHome => return asked.publish_home().await.map(|()| None),
     };
-    asked.wish(asked.task.as_ref().ok_or_else(|| Failure::Refused("Downbeat no longer knows this card.".into()))?, wish)
+    asked.wish(
+        asked
+            .task
+            .as_ref()
+            .ok_or_else(|| Failure::Refused("Downbeat knows no issue for this thread, so nothing was done.".into()))?,
+        wish,
+    )
 }
 
 async fn reply(
@@ -78,6 +85,7 @@ async fn reply(
     let cause = format!("{} {ts}", slack.channel);
     let mut reply = Reply {
         ts: ts.into(),
+        at: heard.at,
         comment: own_id(&cause),
         text: slack.with_names(text).await?,
         files: Vec::new(),

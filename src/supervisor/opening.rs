@@ -6,18 +6,18 @@ use super::{
     tracker::{self, Tracker},
 };
 use crate::{
-    codex::ThreadOptions,
     github::GitHub,
     linear::{Linear, Team},
     model::*,
     policy::{LifeCycle, Stage},
-    settings::{Access, Credential, ProjectSettings},
-    workspace::{Sandbox, Site, Workspace},
+    settings::{Credential, ProjectSettings},
+    workspace::Site,
 };
 use secrecy::ExposeSecret;
 use std::sync::Arc;
 
 pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
+    hub.shared().workflows_read.insert(name.into(), hub.settings.workflow_stamp(name));
     let mut settings = hub.settings.project(name).map_err(|report| {
         Failure::Refused(
             [Some(report.to_string()), report.help().map(|help| help.to_string())]
@@ -43,11 +43,21 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
         .for_each(|id| *id = info.viewer.clone());
     claim(hub, &settings)?;
 
+    crate::process::mask(settings.linear.secret.expose_secret());
+    settings
+        .pass_env
+        .iter()
+        .filter(|(name, _)| crate::process::looks_secret(name))
+        .for_each(|(_, value)| crate::process::mask(value));
     let family = hub.family.clone().with_env(settings.pass_env.clone());
     let site = Arc::new(Site { settings, folders: hub.folders.clone(), secrets: hub.secrets.clone(), mirror, family });
     let rehearsed = hub.shared().rehearsed.entry(format!("{:?}", site.settings.workflow.codex)).or_default().clone();
-    rehearsed.get_or_try_init(|| rehearse(&site)).await.map_err(|failure| Failure::Refused(failure.to_string()))?;
-    Ok(Project { site, tracker, forge, info })
+    rehearsed
+        .get_or_try_init(|| hub.workshop.rehearse(&site))
+        .await
+        .map_err(|failure| Failure::Refused(failure.to_string()))?;
+    let project = Project { site, tracker, forge, info };
+    super::recovery::recover(hub, &project).await.map(|()| project)
 }
 
 fn key(credential: &Credential) -> String {
@@ -162,25 +172,4 @@ fn claim(hub: &Hub, settings: &ProjectSettings) -> Outcome {
     let lock = super::lock(&path, &format!("the Linear project of {}", settings.name))?;
     shared.locks.insert(settings.name.clone(), lock);
     Ok(())
-}
-
-/// Starts Codex once as a run would, so that a missing program or sandbox shows now.
-async fn rehearse(site: &Arc<Site>) -> Outcome {
-    let (workspace, _folder) = Workspace::scratch(site)?;
-    let codex = &site.settings.workflow.codex;
-    let mut sandbox = Sandbox::start(&workspace).await?;
-    let full_access = codex.access == Access::Full;
-    if !full_access {
-        sandbox.build("true").await?.success("Codex's sandbox does not work on this machine: a test command")?;
-    }
-    let options = ThreadOptions {
-        folder: &workspace.path,
-        approval_policy: &codex.approval_policy,
-        full_access,
-        hidden: &[],
-        instructions: String::new(),
-        tools: Vec::new(),
-        ephemeral: true,
-    };
-    sandbox.codex.open_thread(options, None).await.map(drop)
 }

@@ -134,6 +134,11 @@ fn wanted(task: &Arc<Task>, view: &View, card: Option<Shown>, timeline: Option<S
     strokes
 }
 
+/// Marks a message in Slack, so that it can be found again without the database.
+pub(super) fn key(part: Part, project: &str, task: &TaskId) -> String {
+    format!("{} {project} {}", part.name(), task.0)
+}
+
 async fn send(hub: &Hub, slack: &Slack, stroke: &Stroke) -> Outcome {
     let Stroke { task, part, message, urgency, shown, .. } = stroke;
     let id = task.id();
@@ -151,10 +156,7 @@ async fn send(hub: &Hub, slack: &Slack, stroke: &Stroke) -> Outcome {
                 Some(_) => (now_shown.gist, now_shown.digest) = Default::default(),
             }
             slack
-                .post(
-                    message,
-                    Post { place, key: &format!("{} {}", part.name(), id.0), doubt_since, urgency: *urgency },
-                )
+                .post(message, Post { place, key: &key(*part, &task.project, id), doubt_since, urgency: *urgency })
                 .await?
         }
     });

@@ -8,12 +8,8 @@ use crate::{
     model::*,
     policy::{Stage, View},
     store::Along,
-    workspace::Workspace,
 };
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// How often a project that could not start, or reload, is tried again.
@@ -66,20 +62,17 @@ async fn reconcile(hub: &Hub, name: &str) -> Outcome {
 }
 
 async fn reload(hub: &Arc<Hub>, name: &str) -> Outcome {
-    let path = hub.settings.workflow_path(name);
-    let stamp = || -> Option<(SystemTime, u64)> {
-        path.as_ref()?.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len())))
-    };
-    let (mut seen, mut tried) = (stamp(), Instant::now());
+    let (has_file, mut tried) = (hub.settings.workflow_path(name).is_some(), Instant::now());
     loop {
         let is_broken = hub.store.desk().problems.contains_key(&format!("Project {name}"));
         let is_due = if is_broken { tried.elapsed() >= REOPEN } else { hub.project(name).is_err() };
-        if stamp() != seen || is_due {
-            (seen, tried) = (stamp(), Instant::now());
+        let is_edited = hub.shared().workflows_read.get(name) != Some(&hub.settings.workflow_stamp(name));
+        if is_edited || is_due {
+            tried = Instant::now();
             tracing::info!(project = name, "Reading the project's settings again");
             settle(hub, name, super::patiently(|| opening::open(hub, name)).await);
         }
-        tokio::time::sleep(if path.is_some() { WORKFLOW_CHECK } else { REOPEN }).await;
+        tokio::time::sleep(if has_file { WORKFLOW_CHECK } else { REOPEN }).await;
     }
 }
 
@@ -98,7 +91,7 @@ async fn clear_leftovers(hub: Arc<Hub>, project: Arc<Project>) -> Outcome {
         };
         if let Some(issue) = found.filter(is_over) {
             let task = Task { issue, work: Work { workspace: Some(path), ..Work::default() }, ..Task::default() };
-            match async { Workspace::of(&project.site, &task)?.retire(&key, None).await }.await {
+            match hub.workshop.retire(&project.site, &task).await {
                 Ok(saved) => tracing::info!(issue = key, "Removed the workspace. {}", saved.unwrap_or_default()),
                 Err(failure) => tracing::warn!(issue = key, "{failure}"),
             }

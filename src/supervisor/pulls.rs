@@ -72,6 +72,9 @@ async fn look(hub: &Hub, forge: &Arc<Forge>, prints: &mut Prints, batch: usize) 
                 && prints.get(&pull.id).is_some_and(|(last, until)| *last == print && Instant::now() < *until)
         };
         if known.is_some_and(is_same) {
+            if hub.look(task.id(), |view| review.needs_confirming(&view.rules.review, view.now))? {
+                hub.tell(task.id(), Event::PullUnchanged)?;
+            }
             continue;
         }
         match forge.github.pull(&review.link, known).await {

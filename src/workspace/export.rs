@@ -12,7 +12,7 @@ pub(super) const MAX_BUNDLE: u64 = 2 << 30;
 
 /// Prints one fact a line. A scratch index takes in new files without touching the agent's own.
 const SNAPSHOT: &str = r#"
-test -d .git || { echo "mark $(find . -type f -exec cksum {} + | sort | cksum)"; exit; }
+test -e .git/HEAD || { echo "mark $(find . -type f -exec cksum {} + | sort | cksum)"; exit; }
 echo "head $(git rev-parse -q --verify HEAD)"
 git --no-optional-locks status --porcelain | head -n 200 | sed 's/^/status /'
 export GIT_INDEX_FILE=.git/downbeat-index

@@ -55,6 +55,10 @@ impl Folders {
         self.root.join("workspaces")
     }
 
+    pub fn database(&self) -> PathBuf {
+        self.private().join("downbeat.db")
+    }
+
     pub fn files(&self) -> PathBuf {
         self.private().join("files")
     }

@@ -4,7 +4,7 @@ use super::Workspace;
 use crate::{
     codex::{Codex, Profile},
     model::*,
-    process::{Child, Family, MARKER, Output},
+    process::{Child, Family, MARKER, Output, looks_secret},
     settings::{Access, ProjectSettings},
 };
 use std::{
@@ -69,14 +69,8 @@ impl Sandbox {
         let family = workspace.family.branch();
         let mut shell = workspace.shell(&family, codex.login_shell, &format!("exec {} \"$@\"", codex.command.trim()));
         shell.args(profile(workspace, &family)?.arguments());
-        let looks_secret = |name: &&str| {
-            let upper = name.to_uppercase();
-            ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "API_KEY", "ACCESS_KEY", "AUTH_SOCK"]
-                .iter()
-                .any(|word| upper.contains(word))
-                || upper.ends_with("_KEY")
-        };
-        let hidden = family.variables().filter(looks_secret).chain(workspace.site.secrets.withheld(settings));
+        let hidden =
+            family.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));
         let hidden = hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect();
         let codex = Codex::connect(Child::spawn(&mut shell)?, codex.read_timeout).await?;
         Ok(Self { codex, hidden, folder: workspace.path.clone(), setup: settings.setup.clone(), family })
@@ -94,7 +88,8 @@ impl Sandbox {
 
     /// Shows that a commit will work here, and runs the project's `setup`.
     pub async fn set_up(&mut self) -> Outcome {
-        let probe = "folder=.; test -d .git && folder=.git; touch $folder/downbeat-probe && rm $folder/downbeat-probe";
+        let probe =
+            "folder=.; test -e .git/HEAD && folder=.git; touch $folder/downbeat-probe && rm $folder/downbeat-probe";
         self.script("Writing to the workspace from Codex's sandbox", probe, &[]).await?;
         match self.setup.clone() {
             Some(setup) => self.build(&setup).await?.success(format!("The project's setup, `{setup}`,")).map(drop),

@@ -11,7 +11,7 @@ use std::path::Path;
 /// It fails on whatever a bundle cannot hold.
 const SAVE: &str = r#"
 set -e
-test -d .git
+test -e .git/HEAD
 pushed=; git cat-file -e "$3" 2>/dev/null && pushed=$3
 test -z "$(git submodule --quiet foreach --recursive 'git status --porcelain; git rev-list -1 --all --not --remotes --tags $sha1')"
 dirty=$(git status --porcelain)

@@ -201,6 +201,16 @@ impl Day {
         .await
     }
 
+    /// Keeps the agent busy until it has read a message. Codex may drop an answer to make way for one.
+    pub async fn reads(&self, key: &str, text: &str) {
+        self.until(&format!("the agent read {text:?}"), |it| {
+            let has_read = it.model.heard(key).contains(text);
+            it.model.scripts.insert(key.into(), (!has_read).then(|| Step::run("sleep 0.2")).into_iter().collect());
+            has_read
+        })
+        .await;
+    }
+
     pub fn requests(&self, key: &str) -> Vec<Value> {
         self.with(|it| it.model.requests.get(key).cloned().unwrap_or_default())
     }

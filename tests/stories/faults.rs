@@ -16,6 +16,7 @@ async fn a_write_whose_answer_is_lost_happens_once() {
     day.with(|it| it.faults.extend(writes.map(|write| (write, Fault::LoseAnswer))));
     let key = day.begin([]).await;
     day.marked(&day.reply(&key, ANA, "Once"), "white_check_mark").await;
+    day.reads(&key, "Once").await;
     day.thread_says(&key, "Timeline").await;
     day.with(|it| it.faults.push(("slack chat.postMessage", Fault::LoseAnswer)));
     day.will(&key, hand_in("first"));
@@ -38,6 +39,7 @@ async fn while_linear_is_down_the_agent_works_on_and_replies_wait_in_order() {
     let key = day.begin([]).await;
     day.with(|it| it.faults.push(("linear", Fault::Down)));
     let replies = ["one", "two", "three"].map(|text| day.reply(&key, ANA, text));
+    day.reads(&key, "\nthree").await;
     day.will(&key, hand_in("first"));
     day.hears(&key, "Submitted as").await;
     day.with(|it| it.faults.clear());
@@ -73,8 +75,7 @@ async fn a_kill_leaves_no_process_and_loses_no_reply() {
     let away = day.reply(&key, ANA, "While you were away");
     day.start().await;
     day.marked(&away, "white_check_mark").await;
-    day.will(&key, [Step::run("true")]);
-    day.hears(&key, "While you were away").await;
+    day.reads(&key, "While you were away").await;
     assert_eq!(day.with(|it| (it.slack.cards(&key).len(), it.linear.comments_on(&key).len())), (1, 1));
 }
 

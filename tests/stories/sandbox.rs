@@ -30,7 +30,7 @@ async fn the_agent_finds_no_secret_and_writes_nowhere_else() {
     day.hears(&other, "written").await;
     let root = day.path("").display().to_string();
     let look = format!(
-        "(env; cat /proc/*/environ /proc/*/cmdline; grep -rsah 'stand''in' {root}) 2>/dev/null | grep -ao '[a-z_-]*stand''in[a-z-]*' | sort -u; echo found-above $LENT_TOKEN"
+        "(env; cat /proc/*/environ /proc/*/cmdline; grep -rsah 'stand''in' {root}) 2>/dev/null | grep -aoE '[a-z_]+[_-]stand[i]n|stand[i]n-[a-z]+' | sort -u; echo found-above $LENT_TOKEN"
     );
     let places = format!(
         "{root}/x ~/x ../x {root}/data/mirrors/x {root}/data/private/x .git/hooks/pre-commit .git/config ~/.codex/config.toml"
@@ -91,6 +91,25 @@ async fn a_workflows_sandbox_keys_become_the_profile() {
         day.will(&key, [Step::run(&format!("echo result: $( ({tries}) 2>/dev/null )."))]);
         day.hears(&key, &format!("result: {expected}.")).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the real Codex"]
+async fn a_workflows_agent_can_make_its_own_repository_and_its_codex_flags_hold() {
+    let mut day = day_with(&[], "projects.web.workflow = 'w.md'").await;
+    let flags = "--config shell_environment_policy.inherit=all --config 'model=\"gpt-mine\"' app-server";
+    let command = real_codex().unwrap().replace("app-server", flags);
+    day.write("w.md", &format!("---\ncodex:\n  command: {command}\n---\n{{{{ issue.identifier }}}}"));
+    day.config.remove("codex");
+    day.config["projects"]["web"].as_table_mut().unwrap().remove("repo");
+    day.start().await;
+    let key = day.issue("Try", "Todo");
+    day.will(
+        &key,
+        [Step::run("git init -q && git commit -q --allow-empty -m mine; echo last: $(git log --format=%s).")],
+    );
+    day.hears(&key, "last: mine.").await;
+    assert_eq!(day.requests(&key)[0]["model"], "gpt-mine");
 }
 
 #[tokio::test]

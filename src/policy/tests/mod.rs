@@ -26,7 +26,7 @@ pub(crate) const STATES: [(&str, StateKind); 8] = [
 
 pub(crate) fn state(name: &str) -> State {
     let (_, kind) = STATES.into_iter().find(|(known, _)| *known == name).unwrap();
-    State { id: name.into(), name: name.into(), kind, automated: false }
+    State { id: name.into(), name: name.into(), kind, ..State::default() }
 }
 
 pub(crate) fn ana() -> Person {
@@ -154,7 +154,7 @@ impl Case {
 
     pub fn wait(&mut self, seconds: i64) {
         self.now += SignedDuration::from_secs(seconds);
-        self.settle();
+        self.tell(Event::PullUnchanged);
     }
 
     pub fn agent(&mut self, event: AgentEvent) {

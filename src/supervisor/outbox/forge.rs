@@ -1,9 +1,15 @@
 //! Effects on GitHub and the repository.
 
-use super::super::hub::Project;
+use super::super::hub::{Hub, Project};
 use crate::{github::GitHub, model::*, store::Queued};
 
-pub(super) async fn write(job: &Queued, task: &Task, project: &Project, write: &ForgeWrite) -> Outcome<Option<Event>> {
+pub(super) async fn write(
+    hub: &Hub,
+    job: &Queued,
+    task: &Task,
+    project: &Project,
+    write: &ForgeWrite,
+) -> Outcome<Option<Event>> {
     let forge = project
         .forge
         .as_ref()
@@ -18,7 +24,7 @@ pub(super) async fn write(job: &Queued, task: &Task, project: &Project, write: &
     let mut event = None;
     match write {
         ForgeWrite::Publish { branch, submission } => {
-            let link = publish(github, task, project, branch, submission).await?;
+            let link = publish(hub, github, task, project, branch, submission).await?;
             event = Some(Event::Published { link, submission: submission.clone() });
         }
         ForgeWrite::Comment { pull, body } if is_new => github.comment(pull, body, &job.key).await?,
@@ -39,6 +45,7 @@ pub(super) async fn write(job: &Queued, task: &Task, project: &Project, write: &
 }
 
 async fn publish(
+    hub: &Hub,
     github: &GitHub,
     task: &Task,
     project: &Project,
@@ -51,7 +58,7 @@ async fn publish(
     if branch == base {
         return Err(Failure::Refused(format!("The issue's branch is {base} itself, which Downbeat never pushes to.")));
     }
-    mirror.push(&submission.commit, branch, task.work.pushed.as_ref().map(|(commit, _)| commit.as_str())).await?;
+    hub.workshop.push(mirror, task, &submission.commit, branch).await?;
     let body = format!("{}\n\n[{}]({})", text::defuse(&submission.body), task.issue.key, task.issue.url);
     github.put_pull(repo, branch, base, &submission.title, &body).await
 }

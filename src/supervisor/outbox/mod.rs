@@ -12,13 +12,14 @@ use crate::{
     model::*,
     policy::Stage,
     store::{Along, Queued},
-    workspace::Workspace,
 };
 use std::{collections::HashSet, sync::Arc};
 use tokio::task::JoinSet;
 
 /// A write that has failed this often, over about a day of running, is set aside and reported.
 const MOST_ATTEMPTS: u32 = 1_200;
+/// Envelopes that were sent together can arrive in either order.
+const OVERTAKING: std::time::Duration = std::time::Duration::from_millis(10);
 
 pub(super) async fn work(hub: Arc<Hub>) -> Outcome {
     let (mut changes, mut busy, mut workers) = (hub.store.watch(), HashSet::new(), JoinSet::new());
@@ -38,10 +39,7 @@ pub(super) async fn work(hub: Arc<Hub>) -> Outcome {
 }
 
 async fn drain(hub: &Hub, lane: &str) -> Outcome {
-    if lane.starts_with("heard") {
-        let _never_closed = hub.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.is_ok();
-    }
-    while let Some(job) = hub.store.first_in(lane)? {
+    while let Some(job) = next(hub, lane).await? {
         hub.store.count_attempt(job.seq)?;
         let event = match contained(carry_out(hub, &job)).await {
             Ok(event) => event,
@@ -56,12 +54,25 @@ async fn drain(hub: &Hub, lane: &str) -> Outcome {
             }
         };
         let done = Along::Finishing(job.seq);
-        match event.filter(|(task, _)| hub.task(task).is_ok()) {
-            Some((task, event)) => hub.tell_along(&task, done, event)?,
-            None => hub.store.update(None, done, hub.now(), |_| {})?,
+        match event {
+            Some((task, event)) if hub.task(&task).is_ok() => hub.tell_along(&task, done, event)?,
+            // Its project is gone, so the channel is the only place left to say it.
+            Some((_, Event::Refused(effect, why))) if matches!(*effect, Effect::Tracker(_) | Effect::Forge(_)) => {
+                hub.queue(None, done, Effect::Announce(Notice::Trouble(format!("A write was set aside. {why}"))))?;
+            }
+            _ => hub.store.update(None, done, hub.now(), |_| {})?,
         }
     }
     Ok(())
+}
+
+/// What a person did waits for anything that they may have done before it.
+async fn next(hub: &Hub, lane: &str) -> Outcome<Option<Queued>> {
+    if lane.starts_with("heard") {
+        tokio::time::sleep(OVERTAKING).await;
+        let _never_closed = hub.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.is_ok();
+    }
+    hub.store.first_in(lane)
 }
 
 /// Returns what a task should be told, in the same transaction that marks the effect done.
@@ -75,7 +86,7 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
     let (task, project) = hub.task(id)?;
     let event = match &job.effect {
         Effect::Tracker(write) => tracker::write(hub, job, &task, &project, write).await?,
-        Effect::Forge(write) => forge::write(job, &task, &project, write).await?,
+        Effect::Forge(write) => forge::write(hub, job, &task, &project, write).await?,
         Effect::Chat(write) => chat::write(hub, job, &task, write).await.map(|()| None)?,
         Effect::FindOwner => Some(Event::OwnersFound(chat::owners(hub, &task, &project).await?)),
         Effect::Hook { name, from, to } => {
@@ -99,8 +110,7 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
                 unblocked = dependents.iter().filter(is_free).map(Issue::related).collect();
                 dependents.into_iter().try_for_each(|issue| super::tracker::take_in(hub, issue, false))?;
             }
-            let pushed = task.work.pushed.as_ref().map(|(commit, _)| commit.as_str());
-            let saved = Workspace::of(&project.site, &task)?.retire(&task.issue.key, pushed).await?;
+            let saved = hub.workshop.retire(&project.site, &task).await?;
             Some(Event::Cleared { saved, unblocked })
         }
         Effect::Obey(_) | Effect::Announce(_) => None,

@@ -53,11 +53,11 @@ pub(super) async fn write(
             let tick = ChatWrite::React { ts: Some(reply.ts.clone()), name: "white_check_mark".into(), on: true };
             hub.queue(Some(id), Along::Once(&format!("stored {}", reply.ts)), tick)?;
         }
-        TrackerWrite::Comment(body) => linear.comment(&own_id(&job.key), id, None, body).await?,
+        TrackerWrite::Comment(body) => linear.comment(&own_id(&job.key), id, body).await?,
         TrackerWrite::Attach(pull) => linear.attach(id, &pull.url, &format!("Pull request #{}", pull.number)).await?,
         TrackerWrite::Share { file, caption } => {
             let url = linear.upload(file).await?;
-            linear.comment(&own_id(&job.key), id, None, &format!("{caption}\n\n{}", embedded(file, &url))).await?;
+            linear.comment(&own_id(&job.key), id, &format!("{caption}\n\n{}", embedded(file, &url))).await?;
             return Ok(Some(Event::Shared { caption: caption.clone(), url }));
         }
         TrackerWrite::FollowUp { title, body, blocks } => {
@@ -89,7 +89,7 @@ async fn comment_or_edit(linear: &Linear, task: &Task, project: &Project, reply:
         }
     }
     let parent = if project.rules().is_managed() { None } else { linear.workpad(task.id()).await? };
-    linear.comment(&reply.comment, task.id(), parent, body).await
+    linear.relay(&reply.comment, task.id(), body, parent, Some(reply.at)).await
 }
 
 fn embedded(file: &Path, url: &str) -> String {

@@ -16,28 +16,13 @@ use crate::{
     workspace::{Hook, Sandbox, Workspace},
 };
 use session::Session;
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 use tracing::Instrument;
 
 pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
     let Ok((task, _)) = hub.task(&id) else { return };
     let span = tracing::info_span!("run", project = task.project, issue = task.issue.key, issue_id = id.at_source());
-    let attend = async {
-        let workspace = Workspace::of(&project.site, &task)?;
-        let mut sandbox = None;
-        let ending = tokio::select! {
-            ending = attempt(&hub, &project, &id, &workspace, &mut sandbox) => ending,
-            () = stop_wanted(&hub, &task) => Ok(None),
-        };
-        if let Some(sandbox) = sandbox {
-            sandbox.close().await;
-        }
-        if workspace.is_ready() {
-            workspace.hook(Hook::AfterRun).await.unwrap_or_else(|failure| tracing::warn!("{failure}"));
-        }
-        workspace.close().await;
-        ending
-    };
+    let attend = hub.workshop.attend(&hub, &project, &task);
     let failure = contained(attend).instrument(span.clone()).await.unwrap_or_else(|failure| Some(failure.into()));
     span.in_scope(|| failure.iter().for_each(|failure| tracing::warn!("The run failed: {failure:?}")));
     // Until this is stored the task keeps its slot, so it is worth insisting on.
@@ -45,7 +30,24 @@ pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
     let _stored_or_stopping = tokio::select! { biased; ended = ended => ended, () = hub.stop.cancelled() => Ok(()) };
 }
 
-async fn stop_wanted(hub: &Hub, task: &Task) {
+pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
+    let workspace = Workspace::of(&project.site, task)?;
+    let mut sandbox = None;
+    let ending = tokio::select! {
+        ending = attempt(hub, project, task.id(), &workspace, &mut sandbox) => ending,
+        () = stop_wanted(hub, task) => Ok(None),
+    };
+    if let Some(sandbox) = sandbox {
+        sandbox.close().await;
+    }
+    if workspace.is_ready() {
+        workspace.hook(Hook::AfterRun).await.unwrap_or_else(|failure| tracing::warn!("{failure}"));
+    }
+    workspace.close().await;
+    ending
+}
+
+pub(super) async fn stop_wanted(hub: &Hub, task: &Task) {
     let mut changes = hub.store.watch_project(&task.project);
     let is_wanted = || hub.task(task.id()).is_ok_and(|(task, _)| task.run.as_ref().is_none_or(|run| run.stopping));
     while !is_wanted() && hub.stop.run_until_cancelled(changes.changed()).await.is_some() {}
@@ -60,17 +62,8 @@ async fn attempt(
     slot: &mut Option<Sandbox>,
 ) -> Outcome<Option<RunFailure>> {
     let tell = |event| hub.tell(id, Event::Agent(event));
-    let (linear, settings) = (&project.tracker.linear, project.settings());
-    // An outage of Linear is not the issue's failure, so it is waited out.
-    let (_, comments) =
-        patiently(|| async { tokio::try_join!(refresh(hub, linear, std::slice::from_ref(id)), linear.comments(id)) })
-            .await?;
-    read_attached_pull(hub, project, id).await?;
-    let (may_go_on, branch) = hub.look(id, |view| (view.may_go_on(), view.branch()))?;
-    if !may_go_on {
-        return Ok(None);
-    }
-    tell(AgentEvent::Launched { workspace: workspace.path.clone(), branch: branch.clone() })?;
+    let settings = project.settings();
+    let Some((branch, comments)) = launch(hub, project, id, &workspace.path).await? else { return Ok(None) };
     let sandbox = slot.insert(workspace.open(&branch).await?);
     if !sandbox.codex.is_signed_in().await? {
         return Ok(Some(RunFailure::Account { kind: OutageKind::SignedOut, until: None }));
@@ -99,6 +92,27 @@ async fn attempt(
     let began = (!is_resumed).then(|| AgentEvent::ThreadBegan { id: thread, replaces: saved.is_some() });
     let mut session = Session::new(hub, project, workspace, sandbox, &task, branch, began);
     session.converse(prompt).await
+}
+
+/// Reads the issue once more. Returns its branch and comments, if it still wants an agent.
+pub(super) async fn launch(
+    hub: &Hub,
+    project: &Project,
+    id: &TaskId,
+    workspace: &Path,
+) -> Outcome<Option<(String, Vec<Comment>)>> {
+    let linear = &project.tracker.linear;
+    // An outage of Linear is not the issue's failure, so it is waited out.
+    let (_, comments) =
+        patiently(|| async { tokio::try_join!(refresh(hub, linear, std::slice::from_ref(id)), linear.comments(id)) })
+            .await?;
+    read_attached_pull(hub, project, id).await?;
+    let (may_go_on, branch) = hub.look(id, |view| (view.may_go_on(), view.branch()))?;
+    if !may_go_on {
+        return Ok(None);
+    }
+    hub.tell(id, Event::Agent(AgentEvent::Launched { workspace: workspace.into(), branch: branch.clone() }))?;
+    Ok(Some((branch, comments)))
 }
 
 /// A pull request that is attached already decides which branch the work goes to.

@@ -22,6 +22,12 @@ const REPORT: Duration = Duration::from_secs(10);
 const MEASURE: Duration = Duration::from_secs(60);
 pub(super) const ASKED: &str = "The question has been posted. End your turn now; the answer will be your next message.";
 
+enum Woken {
+    Codex(codex::Event),
+    Task,
+    Timer,
+}
+
 pub(super) struct Session<'a> {
     pub hub: &'a Hub,
     pub project: &'a Project,
@@ -156,8 +162,20 @@ impl<'a> Session<'a> {
         let mut heard_at = Instant::now();
         loop {
             let limit = if self.running_commands.is_empty() { limits.stall } else { limits.command_silence };
-            tokio::select! {
-                event = self.sandbox.codex.next_event() => match event? {
+            let stalls_at = Some(heard_at + limit).filter(|_| self.approval.is_none());
+            let due = stalls_at.into_iter().fold(self.reported_at + REPORT, Instant::min).max(Instant::now());
+            let woken = tokio::select! {
+                event = self.sandbox.codex.next_event() => Woken::Codex(event?),
+                _ = changes.changed() => Woken::Task,
+                () = tokio::time::sleep_until(due) => Woken::Timer,
+            };
+            // Waking late means that the machine stood still, which is neither silence nor work.
+            let was_frozen = due.elapsed() > Duration::from_secs(1);
+            if was_frozen {
+                (heard_at, self.reported_at) = (Instant::now(), self.reported_at + due.elapsed());
+            }
+            match woken {
+                Woken::Codex(event) => match event {
                     codex::Event::TurnEnded { id, failure } if id == turn => return Ok(failure),
                     // Trying again for ever is not a sign of life.
                     codex::Event::Retrying(why) => self.progress.action = Some(why),
@@ -166,24 +184,26 @@ impl<'a> Session<'a> {
                         heard_at = Instant::now();
                     }
                 },
-                _ = changes.changed() => {
+                Woken::Task => {
                     if self.settle_approval().await? {
                         heard_at = Instant::now();
                     }
-                    if self.hub.look(&self.id, |view| view.may_go_on())? && let Some(input) = self.unsent(None)? {
+                    if self.hub.look(&self.id, |view| view.may_go_on())?
+                        && let Some(input) = self.unsent(None)?
+                    {
                         self.sandbox.codex.steer(turn, &input).await?;
                     }
                 }
-                () = tokio::time::sleep_until(self.reported_at + REPORT) => {
+                Woken::Timer if !was_frozen && stalls_at.is_some_and(|at| at <= due) => {
+                    let silence = text::span(limit.try_into().unwrap_or_default());
+                    return Ok(Some(RunFailure::Error(format!("The agent stalled: nothing happened for {silence}."))));
+                }
+                Woken::Timer => {
                     if self.measured_at.elapsed() >= MEASURE && heard_at > self.measured_at {
                         self.measured_at = Instant::now();
                         self.progress.diff = self.sandbox.snapshot(self.project.base_branch()).await?.diff;
                     }
                     self.report()?;
-                }
-                () = tokio::time::sleep_until(heard_at + limit), if self.approval.is_none() => {
-                    let silence = text::span(limit.try_into().unwrap_or_default());
-                    return Ok(Some(RunFailure::Error(format!("The agent stalled: nothing happened for {silence}."))));
                 }
             }
         }

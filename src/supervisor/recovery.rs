@@ -1,0 +1,47 @@
+//! Finds a project's cards in the channel, for a database that has never heard of the project.
+
+use super::{
+    hub::{Hub, Project},
+    painter,
+};
+use crate::{
+    model::*,
+    policy::Stage,
+    store::{Along, Part, Shown, TASK_RETENTION},
+    workspace::Workspace,
+};
+
+pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
+    let (rules, store) = (project.rules(), &hub.store);
+    let searched = format!("cards of {} searched for", rules.project);
+    let Some(slack) = &hub.slack else { return Ok(()) };
+    if store.setting::<bool>(&searched)?.is_some() {
+        return Ok(());
+    }
+    let cards = hub.old_cards.get_or_try_init(|| slack.cards_since(hub.now() - TASK_RETENTION)).await?;
+    let prefix = painter::key(Part::Card, &rules.project, &TaskId::default());
+    let ids: Vec<TaskId> =
+        cards.iter().filter_map(|card| Some(TaskId(card.key.strip_prefix(&prefix)?.into()))).collect();
+    for issue in project.tracker.linear.issues(&ids).await? {
+        let id = issue.id.clone();
+        let Some(card) = cards.iter().find(|card| card.key == painter::key(Part::Card, &rules.project, &id)) else {
+            continue;
+        };
+        let is_over = rules.stage(&issue.state) == Stage::Finished && card.state == issue.state.id;
+        if is_over || !rules.covers(&issue) || store.task(&id)?.is_some() {
+            continue;
+        }
+        let shown = Shown { sent_at: card.at, ..Shown::default() };
+        store.set_shown(&id, Part::Card, &Shown { ts: Some(card.ts.clone()), ..shown.clone() })?;
+        store.set_shown(&id, Part::Timeline, &shown)?;
+        for heard in slack.unmarked_replies(&card.ts).await? {
+            hub.queue(None, Along::Once(&heard.key.clone()), Effect::Obey(heard))?;
+        }
+        let workspace = Workspace::of(&project.site, &Task { issue: issue.clone(), ..Task::default() })?;
+        hub.decide(&id, rules, Along::Nothing, |step| {
+            step.admit(issue);
+            step.task.ours |= workspace.is_ready();
+        })?;
+    }
+    store.set(&searched, &true)
+}
