@@ -28,6 +28,8 @@ pub struct Services {
     pub calls: BTreeMap<String, usize>,
     /// Each applies to the operations that start with its text.
     pub faults: Vec<(&'static str, Fault)>,
+    /// The most that any answer takes to get back.
+    pub latency: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -85,7 +87,9 @@ impl Shared {
             });
             (fault, (fault != Some(Fault::Down)).then(|| answer(services, fault)))
         });
-        if let Some(Fault::Slow(wait)) = fault {
+        let wait =
+            if let Some(Fault::Slow(wait)) = fault { wait } else { self.lock().latency.mul_f64(fastrand::f64()) };
+        if !wait.is_zero() {
             tokio::time::sleep(wait).await;
         }
         let answer = answer.filter(|_| fault != Some(Fault::LoseAnswer));

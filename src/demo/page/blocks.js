@@ -60,7 +60,9 @@ export function mrkdwn(text, context) {
 function drawControl(control, context) {
   const { options, confirm: question } = control;
   if (options) {
-    const choices = options.map(({ text, value }) => new Option(text.text, value, false, value === control.initial_option?.value));
+    const choices = options.map(
+      ({ text, value }) => new Option(text.text, value, false, value === control.initial_option?.value),
+    );
     const select = element("select", { ariaLabel: "Status", onchange: () => context.click(select.value) }, ...choices);
     return select;
   }

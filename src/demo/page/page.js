@@ -58,12 +58,19 @@ function drawMessage(message) {
   const isBot = name === "Downbeat";
   const byline = `${isBot ? "APP  " : ""}${clock(Number(message.ts))}${message.whisper ? " · only visible to you" : ""}`;
   const body = message.blocks?.map((block) => drawBlock(block, context)) ?? [mrkdwn(message.text, context)];
-  const files = (message.files ?? []).map((file) => element("pre", {}, element("b", {}, `📎 ${file.name}\n`), file.preview));
+  const files = (message.files ?? []).map((file) =>
+    element("pre", {}, element("b", {}, `📎 ${file.name}\n`), file.preview),
+  );
   const foot = element("div", { className: "foot" });
-  for (const name of message.reactions ?? []) foot.append(element("span", { className: "reaction" }, EMOJI[name] ?? name));
+  for (const name of message.reactions ?? [])
+    foot.append(element("span", { className: "reaction" }, EMOJI[name] ?? name));
   if (message.replies) {
-    const label = message.thread_ts ? "View thread" : `${message.replies} ${message.replies === 1 ? "reply" : "replies"}`;
-    foot.append(element("button", { className: "replies", onclick: () => open(message.thread_ts ?? message.ts) }, label));
+    const label = message.thread_ts
+      ? "View thread"
+      : `${message.replies} ${message.replies === 1 ? "reply" : "replies"}`;
+    foot.append(
+      element("button", { className: "replies", onclick: () => open(message.thread_ts ?? message.ts) }, label),
+    );
   }
   const avatar = element("div", { className: isBot ? "avatar bot" : "avatar" }, isBot ? "♩" : name[0]);
   const head = element("div", { className: "byline" }, element("b", {}, name), byline);
@@ -98,9 +105,15 @@ function draw() {
   const inChannel = all.filter((message) => !message.thread_ts || message.subtype === "thread_broadcast");
   if (thread === undefined && innerWidth > 1100) thread = inChannel[0]?.ts;
   if (atHome) {
-    sync("messages", state.home?.blocks ?? [], (block) => element("div", { className: "home" }, drawBlock(block, contextOf(undefined))));
+    sync("messages", state.home?.blocks ?? [], (block) =>
+      element("div", { className: "home" }, drawBlock(block, contextOf(undefined))),
+    );
   } else {
-    sync("messages", inChannel.map((it) => ({ ...it, replies: repliesTo(it.thread_ts ?? it.ts).length })), drawMessage);
+    sync(
+      "messages",
+      inChannel.map((it) => ({ ...it, replies: repliesTo(it.thread_ts ?? it.ts).length })),
+      drawMessage,
+    );
   }
   byId("thread").hidden = !thread;
   sync("replies", thread ? all.filter((message) => message.ts === thread).concat(repliesTo(thread)) : [], drawMessage);

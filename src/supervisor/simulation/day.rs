@@ -16,6 +16,8 @@ use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 use tokio::{task::LocalSet, time::sleep};
 
 const STEPS: usize = 60;
+/// Paused time jumps to the next timer, even past a packet on its way. This keeps each jump short.
+const TICK: u64 = 250;
 const STATES: [&str; 8] = ["Backlog", "Todo", "In Progress", "In Review", "Rework", "Merging", "Done", "Canceled"];
 const BUTTONS: [&str; 6] = ["Stop", "Continue", "Start over", "Merge", "This", "Send to agent"];
 /// Whole services, and the writes whose answers matter most.
@@ -45,8 +47,6 @@ pub struct Day {
     pub reordered: bool,
     /// Downbeat's tasks. Dropping them is a crash.
     process: LocalSet,
-    /// Time passes in steps of this, so it is also how long a packet takes.
-    tick: Duration,
     dice: fastrand::Rng,
     _folder: tempfile::TempDir,
 }
@@ -67,6 +67,7 @@ impl Day {
         }
         std::fs::write(folder.path().join("config.toml"), config.to_string()).unwrap();
         let mut dice = fastrand::Rng::with_seed(seed);
+        let latency = Duration::from_millis(dice.u64(..400));
         let mut day = Self {
             agents: Agents::new(world),
             hub: Rc::default(),
@@ -75,10 +76,10 @@ impl Day {
             lost_the_database: false,
             reordered: false,
             process: LocalSet::new(),
-            tick: Duration::from_millis(dice.u64(30..200)),
             dice,
             _folder: folder,
         };
+        day.with(|it| it.latency = latency);
         day.restart();
         day.with(|it| ["web", "api"].map(|project| it.linear.add_issue(project, "Work", "", "Todo")));
         day.pass(30_000).await;
@@ -106,7 +107,8 @@ impl Day {
     }
 
     async fn pass(&self, millis: u64) {
-        let ticks = (0..millis / self.tick.as_millis() as u64).map(|_| sleep(self.tick));
+        let ticks =
+            (0..millis / TICK).map(|_| TICK).chain([millis % TICK]).map(|tick| sleep(Duration::from_millis(tick)));
         self.process
             .run_until(async {
                 for tick in ticks {
@@ -182,10 +184,17 @@ impl Day {
             0..10 => self.with(|it| (it.faults.push((target, fault)), format!("{target}: {fault:?}")).1),
             10..16 => self.with(|it| (it.faults.clear(), "the services are back".into()).1),
             16..23 => {
-                let (what, soon) = (self.someone_acts(), self.dice.u64(..16) * self.tick.as_millis() as u64);
-                self.pass(soon).await;
+                // Just after a service has done as it was asked, and before Downbeat hears of it.
+                let calls = |it: &mut Services| it.calls.values().sum::<usize>();
+                let (what, more) = (self.someone_acts(), self.dice.usize(..6));
+                let last = self.with(calls) + more;
+                tokio::select! {
+                    biased;
+                    () = self.agents.world.until(|it| (calls(it) >= last).then_some(())) => {}
+                    () = self.pass(5_000) => {}
+                }
                 self.restart();
-                format!("{what}, and a crash {soon} ms later")
+                format!("{what}, and a crash {more} calls later")
             }
             roll @ 23..29 => {
                 if roll < 26 {
@@ -193,7 +202,7 @@ impl Day {
                 } else {
                     self.with(silence)
                 }
-                self.pass(self.tick.as_millis() as u64).await;
+                self.pass(TICK).await;
                 let meanwhile =
                     [(); 4].map(|()| (clock::set(clock::now() + Duration::from_secs(7_200)), self.someone_acts()).1);
                 if roll < 26 {

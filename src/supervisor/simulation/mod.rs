@@ -21,7 +21,9 @@ fn number(variable: &str) -> Option<u64> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, _flags: u32) -> isize {
     static IS_SEEDED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("SEED").is_some());
-    let mut source = if *IS_SEEDED { fastrand::Rng::with_seed(0) } else { fastrand::Rng::new() };
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let call = CALLS.fetch_add(1, Ordering::Relaxed);
+    let mut source = if *IS_SEEDED { fastrand::Rng::with_seed(call) } else { fastrand::Rng::new() };
     // SAFETY: as for the C function, the caller passes a buffer of that length.
     (0..length).for_each(|place| unsafe { buffer.add(place).write(source.u8(..)) });
     length as isize

@@ -4,10 +4,9 @@ use super::day::Day;
 use crate::demo::{BOT, text_of};
 use serde_json::Value;
 
-fn has_no_repeat<T: Ord>(all: impl Iterator<Item = T>) -> bool {
-    let mut all: Vec<T> = all.collect();
-    all.sort();
-    all.windows(2).all(|pair| pair[0] != pair[1])
+fn repeated<T: Ord + Clone>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    let mut seen = std::collections::BTreeSet::new();
+    all.find(|item| !seen.insert(item.clone()))
 }
 
 pub fn check(day: &Day) {
@@ -37,7 +36,7 @@ pub fn check(day: &Day) {
         }
         let posted = it.slack.messages.iter().filter(|message| message["user"] == BOT);
         let keys = posted.clone().map(|message| [&message["thread_ts"], &message["metadata"]].map(Value::to_string));
-        assert!(has_no_repeat(keys), "a message was posted twice");
+        assert_eq!(repeated(keys), None, "a message was posted twice");
         assert!(
             !posted.clone().any(|message| text_of(message).contains("no longer in the project")),
             "an issue was taken for gone"
@@ -54,8 +53,8 @@ fn replies_took_effect(day: &Day, key: &str) {
     };
     let comments = among(&day.with(|it| it.linear.comments_on(key)));
     let read = among(&day.agents.read.lock().unwrap());
-    assert!(has_no_repeat(comments.iter()) && comments.is_sorted(), "{key}: comments came as {comments:?}");
-    assert!(has_no_repeat(read.iter()), "{key}: its agent read a reply twice: {read:?}");
+    assert!(repeated(comments.iter()).is_none() && comments.is_sorted(), "{key}: comments came as {comments:?}");
+    assert!(repeated(read.iter()).is_none(), "{key}: its agent read a reply twice: {read:?}");
     assert!(day.reordered || read.is_sorted(), "{key}: its agent read replies out of order: {read:?}");
     for (place, (_, ts, text)) in day.replies.iter().filter(|(own, ..)| own == key).enumerate() {
         let (is_marked, was_refused) = day.with(|it| {
