@@ -35,6 +35,7 @@ pub struct Linear {
     pub relations: Vec<Value>,
     pub uploads: BTreeMap<String, Vec<u8>>,
     pub points: f64,
+    pub key_is_revoked: bool,
 }
 
 fn user(name: &str) -> Value {
@@ -222,7 +223,7 @@ async fn answer(State(shared): State<Shared>, headers: HeaderMap, Json(request):
         (StatusCode::BAD_REQUEST, Json(json!({"errors": [{"message": message, "extensions": {"code": code}}]})))
             .into_response()
     };
-    if headers.get("authorization").is_none_or(|key| key != KEY) {
+    if headers.get("authorization").is_none_or(|key| key != KEY) || shared.lock().linear.key_is_revoked {
         return refusal("AUTHENTICATION_ERROR", "Authentication required, not authenticated");
     }
     let operation = format!("linear {}", string(&request["operationName"]));

@@ -27,6 +27,7 @@ pub struct Slack {
     pub delivered: Vec<Value>,
     /// Envelopes that have been sent and not acknowledged.
     pub unacknowledged: Vec<Value>,
+    pub is_archived: bool,
     last_ts: i64,
 }
 

@@ -66,6 +66,9 @@ impl Slack {
         if arguments["channel"].is_string() && argument("channel") != CHANNEL {
             return Err("channel_not_found");
         }
+        if self.is_archived && method.starts_with("chat.") {
+            return Err("is_archived");
+        }
         if !block_kit::is_valid(&arguments["blocks"], 50) || !block_kit::is_valid(&arguments["view"]["blocks"], 100) {
             return Err("invalid_blocks");
         }

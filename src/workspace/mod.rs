@@ -258,3 +258,15 @@ async fn remove(path: &Path) -> Outcome {
     });
     removal.await.during(format!("{} could not be removed", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::folder_name;
+
+    #[test]
+    fn keys_that_would_read_the_same_get_folders_of_their_own() {
+        assert_eq!(folder_name("WEB-1.a_b"), "WEB-1.a_b");
+        assert_eq!(folder_name("a/b"), "a_b--c14cddc033f64b9d");
+        assert_ne!(folder_name("a/b"), folder_name("a?b"));
+    }
+}

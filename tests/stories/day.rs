@@ -121,6 +121,11 @@ impl Day {
         self.daemon.take().unwrap().stop(signal).await.unwrap().code()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.daemon.as_ref().unwrap().0.id() as i32), signal)
+            .unwrap();
+    }
+
     pub fn with<T>(&self, change: impl FnOnce(&mut Services) -> T) -> T {
         self.world.with(change)
     }

@@ -11,6 +11,8 @@ mod replies;
 mod review;
 mod runs;
 mod sandbox;
+mod soak;
 mod start_up;
 mod symphony;
+mod upheavals;
 mod workspaces;

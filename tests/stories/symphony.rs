@@ -195,3 +195,52 @@ async fn a_start_clears_finished_issues_workspaces_and_reuses_the_others() {
     day.until("the clean-up", |_| !day.path("data/workspaces/web/WEB-1").exists()).await;
     assert!(day.path("data/workspaces/web/notes/old").exists());
 }
+
+#[tokio::test]
+async fn the_workflow_in_the_current_folder_is_the_default_and_many_pages_are_read() {
+    let mut day = Day::new().await;
+    let front = format!(
+        "agent: {{max_concurrent_agents: 1}}\ncodex: {{command: '{}'}}",
+        day.config["codex"]["command"].as_str().unwrap()
+    );
+    day.write("repo/WORKFLOW.md", &workflow(&day, "", &front, "Do {{ issue.identifier }}."));
+    day.env.push(("MY_KEY", "lin_api_standin".into()));
+    let keys: Vec<String> = (0..260).map(|_| day.issue("Fix it", "Todo")).collect();
+    day.will(&keys[0], [Step::Call("no_such_tool", json!({})), Step::run("echo still-here")]);
+    let mut run = day.world.command(false);
+    let _daemon = day.world.spawn(run.arg("run").envs(day.env.clone()).current_dir(day.path("repo"))).unwrap();
+    day.hears(&keys[0], "still-here").await;
+    assert!(
+        day.world.log().contains("project=\"repo\" issue=\"WEB-1\" issue_id=")
+            && day.world.log().contains("session_id=")
+    );
+    assert_eq!(day.with(|it| it.model.requests.len()), 1);
+}
+
+#[tokio::test]
+async fn a_codex_that_does_not_answer_in_time_fails_the_run() {
+    let mut day = Day::new().await;
+    // It says hello amid noise, and then nothing.
+    day.write("mute.sh", "read -r _; echo noise >&2; echo 'not json'; echo '{\"id\": 1, \"result\": {}}'; sleep 600");
+    day.write("w.md", "---\ncodex: {read_timeout_ms: 200, thread_sandbox: danger-full-access}\n---");
+    day.set(&format!("projects.web.workflow = 'w.md'\ncodex.command = 'sh {}'", day.path("mute.sh").display()));
+    assert!(day.refused(&["run"]).await.contains("Codex did not answer config/read"));
+}
+
+#[tokio::test]
+async fn a_command_that_stays_silent_past_the_turn_timeout_fails_the_run() {
+    let day = under("", "codex: {turn_timeout_ms: 3000, stall_timeout_ms: 0}").await;
+    let key = day.issue("Fix it", "Todo");
+    day.will(&key, [Step::run("sleep 600")]);
+    day.card_says(&key, "nothing happened for 3 s").await;
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_log_that_cannot_be_written_stops_nothing() {
+    let day = Day::new().await;
+    day.write("config.toml", &day.config.to_string());
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let _daemon = downbeat::demo::Daemon(day.world.command(false).arg("run").stderr(full).spawn().unwrap());
+    day.in_review().await;
+}

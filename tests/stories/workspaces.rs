@@ -113,3 +113,12 @@ async fn a_dead_repository_shows_on_the_card() {
     std::fs::rename(day.path("github/acme/web.git"), day.path("github/away")).unwrap();
     day.card_says(&day.issue("Fix it", "Todo"), "could not be fetched").await;
 }
+
+#[tokio::test]
+async fn a_file_in_a_workspaces_place_is_replaced_and_a_link_is_refused() {
+    let day = Day::started("").await;
+    day.write("data/workspaces/web/WEB-1", "in the way");
+    std::os::unix::fs::symlink(day.path("home"), day.path("data/workspaces/web/WEB-2")).unwrap();
+    day.begin([]).await;
+    day.card_says(&day.issue("Fix it", "Todo"), "WEB-2 does not lie inside").await;
+}

@@ -72,7 +72,7 @@ function drawMessage(message) {
       element("button", { className: "replies", onclick: () => open(message.thread_ts ?? message.ts) }, label),
     );
   }
-  const avatar = element("div", { className: isBot ? "avatar bot" : "avatar" }, isBot ? "♩" : name[0]);
+  const avatar = element("div", { className: isBot ? "avatar bot" : "avatar" }, name[0]);
   const head = element("div", { className: "byline" }, element("b", {}, name), byline);
   return element("article", { className: "message" }, avatar, element("div", {}, head, ...body, ...files, foot));
 }
@@ -87,9 +87,13 @@ function drawItem(name, title, status) {
 /** @param {Pull} pull @returns {HTMLElement} */
 function drawPull({ number, repo, title, state: status, remarks }) {
   const item = drawItem(`${repo}#${number}`, title, status[0] + status.slice(1).toLowerCase());
-  item.append(...remarks.map(({ author, body }) => element("p", {}, element("b", {}, author), ` ${body}`)));
+  item.append(
+    ...remarks.map(({ author, body }) =>
+      element("p", {}, element("b", {}, author), ` ${body.replace(/\[(.*?)\]\(.*?\)/g, "$1")}`),
+    ),
+  );
   if (status !== "OPEN") return item;
-  const text = element("input", { name: "text", placeholder: "Request a change", ariaLabel: "Review", required: true });
+  const text = element("input", { name: "text", placeholder: "A finding", ariaLabel: "Review", required: true });
   const merge = element("button", { type: "button", onclick: () => act({ do: "merge", number }) }, "Merge");
   const form = element("form", {}, text, element("button", {}, "Review"), merge);
   onSubmit(form, () => ({ do: "review", number }));
