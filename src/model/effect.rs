@@ -68,7 +68,7 @@ impl Effect {
     /// Effects of one task that share a lane are carried out in order.
     pub fn lane(&self) -> String {
         match self {
-            Self::Obey(heard) => format!("heard/{}", heard.thread.as_ref().unwrap_or(&heard.user)),
+            Self::Obey(heard) => format!("heard/{}", heard.user),
             Self::Tracker(_) => "tracker".into(),
             Self::Forge(_) => "forge".into(),
             // Apart, so that a question never queues behind a slow upload or a rationed reaction.

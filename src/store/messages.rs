@@ -48,9 +48,17 @@ impl Store {
     }
 
     pub fn set_shown(&self, task: &TaskId, part: Part, shown: &Shown) -> Outcome {
-        self.lock().db.prepare_cached("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?)")?.execute(
-            params![task.0, part.name(), shown.ts, shown.gist, shown.digest, shown.sent_at.as_millisecond()],
-        )?;
+        // A card can be deleted while an edit to it is on its way.
+        let unless_deleted = "INSERT OR REPLACE INTO messages SELECT ?1, ?2, ?3, ?4, ?5, ?6 \
+            WHERE NOT EXISTS (SELECT 1 FROM messages WHERE task = ?1 AND part = 'card ' || ?3)";
+        self.lock().db.prepare_cached(unless_deleted)?.execute(params![
+            task.0,
+            part.name(),
+            shown.ts,
+            shown.gist,
+            shown.digest,
+            shown.sent_at.as_millisecond()
+        ])?;
         self.changed.send_replace(());
         Ok(())
     }

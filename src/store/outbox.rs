@@ -25,10 +25,20 @@ pub(super) fn push(db: &Connection, task: Option<&TaskId>, effect: &Effect, now:
         _ => (uuid::Uuid::new_v4().to_string(), 0),
     };
     let task = task.filter(|_| !matches!(effect, Effect::Announce(_))).map(|task| task.0.as_str());
-    let lane = format!("{} {}", effect.lane(), task.unwrap_or_default());
+    let lane = match effect {
+        Effect::Obey(Heard { thread: Some(card), .. }) => format!("heard/{}", first_card(db, card)?),
+        _ => format!("{} {}", effect.lane(), task.unwrap_or_default()),
+    };
     db.prepare_cached("INSERT INTO outbox (key, task, lane, rank, effect, queued_at) VALUES (?, ?, ?, ?, ?, ?)")?
         .execute(params![key, task, lane, rank, encode(effect)?, now.as_second()])?;
     Ok(())
+}
+
+/// A card that was posted again shares its lane with the one that was deleted.
+fn first_card(db: &Connection, card: &str) -> Outcome<String> {
+    let first = "SELECT coalesce(min(ts), ?1) FROM messages \
+        WHERE part LIKE 'card%' AND task IN (SELECT task FROM messages WHERE ts = ?1)";
+    Ok(db.prepare_cached(first)?.query_row([card], |row| row.get(0))?)
 }
 
 impl Store {

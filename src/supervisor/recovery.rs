@@ -27,13 +27,18 @@ pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
         let Some(card) = cards.iter().find(|card| card.key == painter::key(Part::Card, &rules.project, &id)) else {
             continue;
         };
-        let is_over = rules.stage(&issue.state) == Stage::Finished && card.state == issue.state.id;
-        if is_over || !rules.covers(&issue) || store.task(&id)?.is_some() {
+        if !rules.covers(&issue) || store.task(&id)?.is_some() {
             continue;
         }
         let shown = Shown { sent_at: card.at, ..Shown::default() };
         store.set_shown(&id, Part::Card, &Shown { ts: Some(card.ts.clone()), ..shown.clone() })?;
         store.set_shown(&id, Part::Timeline, &shown)?;
+        if rules.stage(&issue.state) == Stage::Finished && card.state == issue.state.id {
+            let task = Task { project: rules.project.clone(), issue, phase: Phase::Closed, ..Task::default() };
+            store.update(Some(&id), Along::Nothing, hub.now(), |draft| draft.task = Some(task))?;
+            store.task(&id)?.map_or(Ok(()), |task| store.shelve(&task, card.at))?;
+            continue;
+        }
         for heard in slack.unmarked_replies(&card.ts).await? {
             hub.queue(None, Along::Once(&heard.key.clone()), Effect::Obey(heard))?;
         }

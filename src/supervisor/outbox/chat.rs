@@ -27,9 +27,10 @@ pub(super) async fn write(hub: &Hub, job: &Queued, task: &Task, write: &ChatWrit
         }
         return Ok(());
     };
-    let card = posted(hub, task.id(), Part::Card).await?;
+    let card = async || posted(hub, task.id(), Part::Card).await;
     match write {
         ChatWrite::Notice(notice) => {
+            let card = card().await?;
             let _may_be_late = tokio::time::timeout(TIMELINE_FIRST, posted(hub, task.id(), Part::Timeline)).await;
             let (place, urgency) = match notice.needs_a_person() {
                 true => (Place::Broadcast(&card), Urgency::Prompt),
@@ -44,8 +45,9 @@ pub(super) async fn write(hub: &Hub, job: &Queued, task: &Task, write: &ChatWrit
         ChatWrite::Whisper { user, text } => {
             slack.whisper(user, None, &Message::simple(&escape(&format!("{}: {text}", task.issue.key)))).await
         }
-        ChatWrite::React { ts, name, on } => slack.react(ts.as_ref().unwrap_or(&card), name, *on).await,
-        ChatWrite::Upload { file, caption } => slack.upload(file, caption, &card, job.doubt_since()).await,
+        ChatWrite::React { ts: Some(ts), name, on } => slack.react(ts, name, *on).await,
+        ChatWrite::React { ts: None, name, on } => slack.react(&card().await?, name, *on).await,
+        ChatWrite::Upload { file, caption } => slack.upload(file, caption, &card().await?, job.doubt_since()).await,
     }
 }
 
@@ -55,6 +57,9 @@ async fn posted(hub: &Hub, task: &TaskId, part: Part) -> Outcome<String> {
     loop {
         if let Some(ts) = hub.store.shown(task, part)?.and_then(|shown| shown.ts) {
             return Ok(ts);
+        }
+        if !hub.store.tasks().iter().any(|open| open.id() == task) {
+            return Err(Failure::Refused("The issue is finished, and its card was deleted.".into()));
         }
         hub.wait(&mut changes, None, Duration::from_secs(30)).await;
     }
