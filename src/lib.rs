@@ -3,6 +3,7 @@
 //! `docs/architecture.md` says how the modules fit together. The library exists for the binary
 //! and its tests, and promises no stable interface.
 
+mod campaign;
 pub mod cli;
 mod clock;
 mod codex;

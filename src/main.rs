@@ -1,3 +1,3 @@
-fn main() -> miette::Result<()> {
+fn main() -> miette::Result<std::process::ExitCode> {
     downbeat::cli::main()
 }

@@ -1,11 +1,15 @@
 //! The command line. Each command parses, calls and prints.
 
+mod campaign;
 mod demo;
 mod run;
 
 use clap::{Parser, Subcommand};
 use miette::IntoDiagnostic;
-use std::io::{IsTerminal, Write};
+use std::{
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +26,8 @@ enum Command {
     Run(run::Arguments),
     /// Try Downbeat on sample projects, with no account and no network
     Demo(demo::Arguments),
+    /// Land work only on evidence from the exact commit, in any git repository
+    Campaign(campaign::Arguments),
     /// Work with the built-in workflow
     #[command(subcommand)]
     Workflow(Workflow),
@@ -42,10 +48,14 @@ enum Workflow {
     Print,
 }
 
-pub fn main() -> miette::Result<()> {
+pub fn main() -> miette::Result<ExitCode> {
+    if crate::campaign::is_called_by_name() && std::env::args_os().nth(1).is_none_or(|word| word != "reap") {
+        return Ok(campaign::main(campaign::Arguments::parse()));
+    }
     // A path that is broken across lines cannot be copied.
     miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())))?;
-    match Cli::parse().command {
+    let done = match Cli::parse().command {
+        Command::Campaign(arguments) => return Ok(campaign::main(arguments)),
         Command::Run(arguments) => block_on(run::run(arguments)),
         Command::Demo(arguments) => block_on(demo::demo(arguments)),
         Command::Workflow(Workflow::Print) => {
@@ -55,7 +65,8 @@ pub fn main() -> miette::Result<()> {
         Command::StandInCodex { config } => {
             block_on(async { crate::demo::stand_in_codex(config).await.into_diagnostic() })
         }
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 /// One thread is plenty for waiting on others, and keeps memory small.

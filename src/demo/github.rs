@@ -15,6 +15,8 @@ pub struct GitHub {
     pub pulls: Vec<Value>,
     /// Why branch protection refuses every merge.
     pub protection: Option<&'static str>,
+    /// As the REST API lists them, newest first.
+    pub workflow_runs: Vec<Value>,
     last_id: i64,
 }
 

@@ -127,6 +127,9 @@ impl GitHub {
                 let mut runs = self.pulls.iter().flat_map(|pull| items(&pull["statusCheckRollup"]["contexts"]));
                 runs.find(|run| run["databaseId"] == number).map(|run| run["log"].clone()).ok_or(NOT_FOUND)
             }
+            ("GET", ["actions", "runs"]) => Ok(
+                json!({"workflow_runs": Vec::from_iter(self.workflow_runs.iter().filter(|run| run["head_sha"] == body["head_sha"]))}),
+            ),
             ("GET", ["pulls"]) => Ok(self.pulls.iter().filter(is_open).map(in_rest).collect()),
             ("POST", ["pulls"]) if self.pulls.iter().any(|pull| is_open(&pull)) => {
                 Err((422, "A pull request already exists"))

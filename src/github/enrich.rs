@@ -4,7 +4,7 @@ use super::GitHub;
 use crate::model::*;
 use http::Method;
 use secrecy::ExposeSecret;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 
 const PERMISSION_FRESHNESS: Duration = Duration::from_secs(3600);
@@ -35,6 +35,25 @@ impl GitHub {
             }
         }
         Ok(Some(pull))
+    }
+
+    /// Each workflow's newest run at the commit, with its conclusion once it has one.
+    pub async fn workflow_runs(&self, repo: &Repo, commit: &str) -> Outcome<BTreeMap<String, Option<String>>> {
+        let mut newest = BTreeMap::new();
+        for page in 1..=crate::net::MAX_PAGES {
+            let found = self
+                .rest(Method::GET, repo, &format!("/actions/runs?head_sha={commit}&per_page=100&page={page}"), None)
+                .await?;
+            let runs = found["workflow_runs"].as_array().map(Vec::as_slice).unwrap_or_default();
+            for run in runs {
+                let conclusion = run["conclusion"].as_str().filter(|_| run["status"] == "completed").map(String::from);
+                newest.entry(run["name"].as_str().unwrap_or_default().into()).or_insert(conclusion);
+            }
+            if runs.len() < 100 {
+                return Ok(newest);
+            }
+        }
+        Err(crate::net::too_many_pages("The commit's list of workflow runs"))
     }
 
     async fn can_write(&self, repo: &Repo, login: &str) -> Outcome<bool> {

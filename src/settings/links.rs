@@ -11,7 +11,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(super) fn parse(typed: &str) -> Result<Self, &'static str> {
+    pub fn parse(typed: &str) -> Result<Self, &'static str> {
         const FORM: &str = "write it as https://github.com/OWNER/NAME.git or git@github.com:OWNER/NAME.git";
         let typed = typed.trim().trim_end_matches('/');
         let mut url = match typed.split('/').collect::<Vec<_>>()[..] {

@@ -161,7 +161,7 @@ impl Settings {
 }
 
 /// A file as people save it: UTF-8, perhaps with a byte-order mark or CRLF.
-fn read_text(path: &Path) -> miette::Result<String> {
+pub fn read_text(path: &Path) -> miette::Result<String> {
     let mut text = String::new();
     std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text)).map_err(|error| {
         match error.kind() {

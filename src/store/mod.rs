@@ -62,7 +62,7 @@ pub enum Along<'a> {
 
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        Failure::passing("The database in data_dir failed (is the disk full?)", &error)
+        Failure::passing("The database failed (is the disk full?)", &error)
     }
 }
 

@@ -245,18 +245,22 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> +
     tokio::task::spawn_blocking(work).await?
 }
 
-/// Removes a file or a folder. Build tools leave folders that their owner may not write to.
 async fn remove(path: &Path) -> Outcome {
-    let target = path.to_owned();
-    let removal = blocking(move || match fs::symlink_metadata(&target) {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || remove_now(&path)).await.during("A removal failed")?
+}
+
+/// Removes a file or a folder. Build tools leave folders that their owner may not write to.
+pub fn remove_now(path: &Path) -> Outcome {
+    let removal = match fs::symlink_metadata(path) {
         Err(_) => Ok(()),
-        Ok(about) if !about.is_dir() => fs::remove_file(&target),
-        Ok(_) => fs::remove_dir_all(&target).or_else(|_| {
-            std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(&target).output()?;
-            fs::remove_dir_all(&target)
+        Ok(about) if !about.is_dir() => fs::remove_file(path),
+        Ok(_) => fs::remove_dir_all(path).or_else(|_| {
+            std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(path).output()?;
+            fs::remove_dir_all(path)
         }),
-    });
-    removal.await.during(format!("{} could not be removed", path.display()))
+    };
+    removal.during(format!("{} could not be removed", path.display()))
 }
 
 #[cfg(test)]

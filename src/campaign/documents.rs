@@ -1,0 +1,211 @@
+//! Reads the Markdown that people and agents write: quest files, journals, reviews and the plan.
+
+use super::state::{Verdict, word, words};
+use serde::Serialize;
+
+words!(
+    /// What a criterion takes as evidence.
+    Proof { #[default] Job, Artifact, Decision, Manual }
+);
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Criterion {
+    pub id: String,
+    pub proof: Proof,
+    pub text: String,
+}
+
+impl Criterion {
+    /// What must not change unnoticed.
+    pub fn wording(&self) -> String {
+        format!("[{}] {}", self.proof, self.text)
+    }
+}
+
+pub struct Review {
+    pub commit: Option<String>,
+    pub verdict: Option<Verdict>,
+    /// Each blocking finding's id, and whether it is a defect.
+    pub blocking: Vec<(String, bool)>,
+}
+
+/// Without the marks of emphasis or code around it.
+fn bare(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || "*_`".contains(c))
+}
+
+/// The lines outside code blocks and comments, which is where examples go.
+fn prose(text: &str) -> Vec<&str> {
+    let (mut in_code, mut in_comment) = (false, false);
+    let is_prose = |line: &&str| {
+        let line = line.trim();
+        let is_fence = !in_comment && (line.starts_with("```") || line.starts_with("~~~"));
+        in_code ^= is_fence;
+        let is_comment = in_comment || !in_code && line.starts_with("<!--");
+        in_comment = is_comment && !line.contains("-->");
+        !in_code && !is_fence && !is_comment
+    };
+    text.trim_start_matches('\u{feff}').lines().filter(is_prose).collect()
+}
+
+/// The lines under every `##` heading of that name.
+pub fn section<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
+    let mut is_inside = false;
+    let is_content = |line: &&str| match line.trim().strip_prefix("##").filter(|rest| !rest.starts_with('#')) {
+        Some(heading) => {
+            is_inside = bare(heading.trim_end_matches([':', '#', ' '])).eq_ignore_ascii_case(name);
+            false
+        }
+        None => is_inside,
+    };
+    prose(text).into_iter().filter(is_content).collect()
+}
+
+/// A section's text on one line, unless it is empty or still a `<placeholder>`.
+pub fn filled(text: &str, name: &str) -> Option<String> {
+    let words: Vec<&str> = section(text, name).into_iter().flat_map(str::split_whitespace).collect();
+    Some(words.join(" ")).filter(|text| !text.is_empty() && !text.starts_with('<'))
+}
+
+/// The cells of each row of a section's tables, without the headers.
+pub fn rows(text: &str, name: &str) -> Vec<Vec<String>> {
+    let mut rows: Vec<Vec<String>> = Vec::new();
+    for line in section(text, name).into_iter().map(str::trim).filter(|line| line.contains('|')) {
+        let line = line.replace("\\|", "\0");
+        let cells = line.strip_prefix('|').unwrap_or(&line).trim_end_matches('|').split('|');
+        let mut cells: Vec<String> = cells.map(|cell| cell.trim().replace('\0', "|")).collect();
+        if cells.iter().all(|cell| cell.contains('-') && cell.chars().all(|c| "-:".contains(c))) {
+            rows.pop();
+        } else {
+            cells[0] = bare(&cells[0]).into();
+            rows.push(cells);
+        }
+    }
+    rows
+}
+
+/// What follows `Name:` on the first line that has it.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value = |line: &'a str| {
+        let (key, value) = line.trim_start_matches(['-', '#', ' ']).split_once([':', '：'])?;
+        bare(key).eq_ignore_ascii_case(name).then(|| bare(value))
+    };
+    prose(text).into_iter().find_map(value)
+}
+
+/// An item that has no id is an error, as it would otherwise need no evidence.
+pub fn criteria(quest_file: &str) -> Result<Vec<Criterion>, String> {
+    let mut criteria: Vec<Criterion> = Vec::new();
+    for line in section(quest_file, "Acceptance criteria").into_iter().filter(|line| !line.trim().is_empty()) {
+        let is_item = |mark: &str| ["-", "*", "+"].contains(&mark) || mark.trim_end_matches('.').parse::<u32>().is_ok();
+        let item =
+            line.trim().split_once(char::is_whitespace).filter(|(mark, _)| is_item(mark)).map(|(_, item)| item.trim());
+        let item = item.map(|item| item.trim_start_matches("[ ] ").trim_start_matches("[x] "));
+        let (id, rest) = item.and_then(|item| item.split_once(char::is_whitespace)).unwrap_or_default();
+        let id = bare(bare(id).trim_end_matches([':', '.', '：'])).to_uppercase();
+        let is_id = id.starts_with(|c: char| c.is_ascii_alphabetic()) && id.ends_with(|c: char| c.is_ascii_digit());
+        if !is_id {
+            match criteria.last_mut() {
+                _ if item.is_some() && !line.starts_with(char::is_whitespace) => {
+                    return Err(format!("“{}” has no id. Write it as `- A1 what must be true`.", line.trim()));
+                }
+                Some(last) => last.text += &format!(" {}", line.trim()),
+                None => {}
+            }
+            continue;
+        }
+        let tagged = rest
+            .trim()
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'))
+            .filter(|(_, text)| !text.starts_with('('));
+        let (tag, text) = tagged.unwrap_or(("job", rest));
+        if criteria.iter().any(|earlier| earlier.id == id) {
+            return Err(format!("{id} names two criteria. Give each its own id."));
+        }
+        criteria.push(Criterion {
+            proof: word(tag).map_err(|why| format!("The tag of {id}: {why}."))?,
+            id,
+            text: text.trim().into(),
+        });
+    }
+    criteria.retain(|criterion| !(criterion.text.starts_with('<') && criterion.text.ends_with('>')));
+    Ok(criteria)
+}
+
+/// Each row of the Evidence table: a criterion's id, and the cells that say something.
+pub fn evidence(journal: &str) -> impl Iterator<Item = (String, Vec<String>)> {
+    let split = |mut row: Vec<String>| {
+        (row.remove(0).to_uppercase(), row.into_iter().filter(|cell| !cell.is_empty()).collect())
+    };
+    rows(journal, "Evidence").into_iter().map(split)
+}
+
+/// Whether a cell says that there is no evidence yet.
+pub fn is_open(cell: &str) -> bool {
+    let first = bare(cell).split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default().to_lowercase();
+    let words = ["pending", "queued", "running", "failed", "missing", "open", "todo", "none"];
+    cell.starts_with('<') || words.contains(&first.as_str()) || !cell.contains(char::is_alphanumeric)
+}
+
+/// The runs of ASCII letters, digits and dashes, such as `msg-3` or a job's id.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|token| !token.is_empty())
+}
+
+pub fn job_ids(text: &str) -> impl Iterator<Item = &str> {
+    let is_part = |part: &str| part.len() == 6 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    tokens(text).filter(move |token| token.len() == 20 && token.split('-').all(is_part))
+}
+
+pub fn review(text: &str) -> Result<Review, String> {
+    let mut blocking = Vec::new();
+    for row in rows(text, "Findings").iter().filter(|row| row.iter().any(|cell| !is_open(cell))) {
+        let cell = |place: usize| row.get(place).map_or(String::new(), |cell| bare(cell).to_lowercase());
+        match (cell(1).as_str(), cell(2).as_str()) {
+            ("no", "defect" | "gap" | "nit") => {}
+            ("yes", kind @ ("defect" | "gap" | "nit")) => blocking.push((row[0].to_uppercase(), kind == "defect")),
+            _ => {
+                return Err(format!("In finding {}, Blocking must be yes or no, and Kind defect, gap or nit.", row[0]));
+            }
+        }
+    }
+    let is_commit = |word: &&str| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Ok(Review {
+        commit: field(text, "Commit").and_then(|value| tokens(value).next()).filter(is_commit).map(String::from),
+        verdict: field(text, "Verdict").and_then(|value| word(value.trim_end_matches('.')).ok()),
+        blocking,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn criteria_are_read_as_people_type_them() {
+        let text = "## Outcome\n- A9 not here\n## acceptance Criteria:\n<!--\n- A8 an example\n-->\n\
+            * **a1:** 速い\n  - even offline\n- [ ] A2\u{3000}[Manual] [looks](u) right\n1. A3 [a link](u)\n- A4 <fill in>";
+        let found: Vec<String> =
+            criteria(text).unwrap().iter().map(|it| format!("{} {}", it.id, it.wording())).collect();
+        assert_eq!(found, ["A1 [job] 速い - even offline", "A2 [manual] [looks](u) right", "A3 [job] [a link](u)"]);
+        for (item, cause) in
+            [("- It is fast", "has no id"), ("- A1 a\n- A1 b", "two criteria"), ("- A1 [test] a", "artifact")]
+        {
+            assert!(criteria(&format!("## Acceptance criteria\n{item}")).unwrap_err().contains(cause));
+        }
+    }
+
+    #[test]
+    fn a_review_hides_no_blocking_finding() {
+        let table =
+            "**Commit:** `abcdef1` (head)\nVerdict: changes\n## Findings\nID | Blocking | Kind\n:-|--|--\n|-|-|-|x|\n";
+        let table =
+            table.replace("|-|-|-|x|\n", "| **c1** | YES | Defect | a \\| b |\n| C2 | no | nit |\n| none | | |\n");
+        let read = review(&table).unwrap();
+        assert_eq!((read.commit.unwrap(), read.verdict), ("abcdef1".into(), Some(Verdict::Changes)));
+        assert_eq!(read.blocking, [("C1".into(), true)]);
+        assert!(review(&table.replace("YES", "probably")).is_err());
+        assert_eq!(review("Verdict: APPROVE|CHANGES|REJECT").unwrap().verdict, None);
+    }
+}

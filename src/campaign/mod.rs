@@ -1,0 +1,45 @@
+//! campaign: work lands only on evidence from the exact commit.
+//!
+//! Start at [`gate`], a pure function from [`facts`] to unmet conditions. A [`Home`] is one
+//! campaign's files in its repository. [`jobs`] runs commands on commits and knows nothing of quests.
+
+pub mod accept;
+mod ci;
+mod documents;
+mod facts;
+pub mod files;
+pub mod gate;
+mod git;
+mod home;
+pub mod jobs;
+pub mod land;
+pub mod messages;
+pub mod quests;
+pub mod setup;
+pub mod state;
+pub mod verify;
+pub mod views;
+pub mod worktrees;
+
+pub use git::Git;
+pub use home::Home;
+
+use crate::model::{Failure, Outcome};
+
+/// Whether the binary was called through a link named `campaign`.
+pub fn is_called_by_name() -> bool {
+    std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with("campaign"))
+}
+
+/// A command line, as this user would type it.
+pub fn command(arguments: impl std::fmt::Display) -> String {
+    format!("{}campaign {arguments}", if is_called_by_name() { "" } else { "downbeat " })
+}
+
+pub fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
+    Err(Failure::Refused(why.into()))
+}
+
+fn quoted(path: &std::path::Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
+}
