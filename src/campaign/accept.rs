@@ -71,6 +71,16 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
             return refuse(format!("{path} has been written, so the review cannot be waived. Deal with its findings."));
         }
         (_, Some(reason)) => quest.record(format!("waived the {lens} review"), reason),
+        (Some(text), None) if documents::review(&text).is_ok_and(|it| it.verdict == Some(Verdict::Reject)) => {
+            quest.acceptances.push(Acceptance {
+                verdict: Some(Verdict::Reject),
+                voided_by: Some("a rejection".into()),
+                ..accepted
+            });
+            home.state.quests.insert(id.into(), quest);
+            home.save(&format!("record the rejection of {id}"), &[path])?;
+            return refuse("The reviewer rejected it, which is now on record. Plan the quest again.");
+        }
         (Some(text), None) => {
             let review = documents::review(&text)
                 .and_then(|review| sound(review, asked))
@@ -134,7 +144,6 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
 fn sound(review: Review, asked: &Accept) -> Result<Review, String> {
     let why = match (review.verdict, review.blocking.is_empty()) {
         (None, _) => "It needs a line `Verdict: APPROVE`, `CHANGES` or `REJECT`.",
-        (Some(Verdict::Reject), _) => "The reviewer rejected it. Plan the quest again.",
         (Some(Verdict::Approve), false) => "It approves, but has blocking findings. Ask the reviewer which holds.",
         (Some(Verdict::Approve), true) if !asked.confirm.is_empty() => "It approves, so there is nothing to --confirm.",
         (Some(Verdict::Changes), true) => "It asks for changes, but no row under Findings is blocking.",

@@ -48,15 +48,17 @@ fn prose(text: &str) -> Vec<&str> {
     text.trim_start_matches('\u{feff}').lines().filter(is_prose).collect()
 }
 
-/// The lines under every `##` heading of that name.
+/// The lines under every heading that begins with that name, and under its subheadings.
 pub fn section<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
-    let mut is_inside = false;
-    let is_content = |line: &&str| match line.trim().strip_prefix("##").filter(|rest| !rest.starts_with('#')) {
-        Some(heading) => {
-            is_inside = bare(heading.trim_end_matches([':', '#', ' '])).eq_ignore_ascii_case(name);
-            false
+    let mut inside = None;
+    let is_content = |line: &&str| {
+        let heading = line.trim().trim_start_matches('#');
+        match line.trim().len() - heading.len() {
+            0 => return inside.is_some(),
+            level if inside.is_some_and(|own| level > own) => {}
+            level => inside = bare(heading).to_lowercase().starts_with(&name.to_lowercase()).then_some(level),
         }
-        None => is_inside,
+        false
     };
     prose(text).into_iter().filter(is_content).collect()
 }
@@ -69,8 +71,12 @@ pub fn filled(text: &str, name: &str) -> Option<String> {
 
 /// The cells of each row of a section's tables, without the headers.
 pub fn rows(text: &str, name: &str) -> Vec<Vec<String>> {
+    table(section(text, name))
+}
+
+fn table(lines: Vec<&str>) -> Vec<Vec<String>> {
     let mut rows: Vec<Vec<String>> = Vec::new();
-    for line in section(text, name).into_iter().map(str::trim).filter(|line| line.contains('|')) {
+    for line in lines.into_iter().map(str::trim).filter(|line| line.contains('|')) {
         let line = line.replace("\\|", "\0");
         let cells = line.strip_prefix('|').unwrap_or(&line).trim_end_matches('|').split('|');
         let mut cells: Vec<String> = cells.map(|cell| cell.trim().replace('\0', "|")).collect();
@@ -84,13 +90,15 @@ pub fn rows(text: &str, name: &str) -> Vec<Vec<String>> {
     rows
 }
 
-/// What follows `Name:` on the first line that has it.
-pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+/// What follows `Name:` on each line that has it.
+pub fn fields<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
     let value = |line: &'a str| {
         let (key, value) = line.trim_start_matches(['-', '#', ' ']).split_once([':', '：'])?;
         bare(key).eq_ignore_ascii_case(name).then(|| bare(value))
     };
-    prose(text).into_iter().find_map(value)
+    let mut values: Vec<&str> = prose(text).into_iter().filter_map(value).collect();
+    values.dedup();
+    values
 }
 
 /// An item that has no id is an error, as it would otherwise need no evidence.
@@ -129,7 +137,7 @@ pub fn criteria(quest_file: &str) -> Result<Vec<Criterion>, String> {
             text: text.trim().into(),
         });
     }
-    criteria.retain(|criterion| !(criterion.text.starts_with('<') && criterion.text.ends_with('>')));
+    criteria.retain(|criterion| criterion.text != "<what must be true>");
     Ok(criteria)
 }
 
@@ -144,8 +152,15 @@ pub fn evidence(journal: &str) -> impl Iterator<Item = (String, Vec<String>)> {
 /// Whether a cell says that there is no evidence yet.
 pub fn is_open(cell: &str) -> bool {
     let first = bare(cell).split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default().to_lowercase();
-    let words = ["pending", "queued", "running", "failed", "missing", "open", "todo", "none"];
+    let words = ["pending", "queued", "running", "failed", "missing", "open", "todo", "tbd", "none"];
     cell.starts_with('<') || words.contains(&first.as_str()) || !cell.contains(char::is_alphanumeric)
+}
+
+/// Whether an answer amounts to "nothing".
+pub fn is_nothing(text: &str) -> bool {
+    let text = text.trim_start_matches(['-', '*', ' ']).to_lowercase();
+    let is_no = ["no", "not", "nothing", "never", "n"].contains(&tokens(&text).next().unwrap_or_default());
+    is_open(&text) || is_no || ["なし", "無", "无", "特になし"].iter().any(|word| text.starts_with(word))
 }
 
 /// The runs of ASCII letters, digits and dashes, such as `msg-3` or a job's id.
@@ -159,21 +174,27 @@ pub fn job_ids(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn review(text: &str) -> Result<Review, String> {
-    let mut blocking = Vec::new();
-    for row in rows(text, "Findings").iter().filter(|row| row.iter().any(|cell| !is_open(cell))) {
+    let (findings, mut blocking) = (rows(text, "Findings"), Vec::new());
+    // A finding counts under any heading.
+    for row in table(prose(text)).iter().filter(|row| row.iter().any(|cell| !is_open(cell))) {
         let cell = |place: usize| row.get(place).map_or(String::new(), |cell| bare(cell).to_lowercase());
         match (cell(1).as_str(), cell(2).as_str()) {
             ("no", "defect" | "gap" | "nit") => {}
             ("yes", kind @ ("defect" | "gap" | "nit")) => blocking.push((row[0].to_uppercase(), kind == "defect")),
+            _ if !findings.contains(row) => {}
             _ => {
                 return Err(format!("In finding {}, Blocking must be yes or no, and Kind defect, gap or nit.", row[0]));
             }
         }
     }
+    let (commits, verdicts) = (fields(text, "Commit"), fields(text, "Verdict"));
+    if commits.len() > 1 || verdicts.len() > 1 {
+        return Err("It has more than one Commit or Verdict. A new round replaces the file.".into());
+    }
     let is_commit = |word: &&str| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
     Ok(Review {
-        commit: field(text, "Commit").and_then(|value| tokens(value).next()).filter(is_commit).map(String::from),
-        verdict: field(text, "Verdict").and_then(|value| word(value.trim_end_matches('.')).ok()),
+        commit: commits.first().and_then(|value| tokens(value).next()).filter(is_commit).map(String::from),
+        verdict: verdicts.first().and_then(|value| word(value.trim_end_matches('.')).ok()),
         blocking,
     })
 }
@@ -185,10 +206,12 @@ mod tests {
     #[test]
     fn criteria_are_read_as_people_type_them() {
         let text = "## Outcome\n- A9 not here\n## acceptance Criteria:\n<!--\n- A8 an example\n-->\n\
-            * **a1:** 速い\n  - even offline\n- [ ] A2\u{3000}[Manual] [looks](u) right\n1. A3 [a link](u)\n- A4 <fill in>";
+            * **a1:** 速い\n  - even offline\n- [ ] A2\u{3000}[Manual] [looks](u) right\n1. A3 [a link](u)\n- A4 <what must be true>";
         let found: Vec<String> =
             criteria(text).unwrap().iter().map(|it| format!("{} {}", it.id, it.wording())).collect();
         assert_eq!(found, ["A1 [job] 速い - even offline", "A2 [manual] [looks](u) right", "A3 [job] [a link](u)"]);
+        let text = "## Acceptance criteria\n- A1 <b> is <i>\n### More\n- A2 b\n## Acceptance criteria (errors)\n- A3 c";
+        assert_eq!(Vec::from_iter(criteria(text).unwrap().into_iter().map(|it| it.text)), ["<b> is <i>", "b", "c"]);
         for (item, cause) in
             [("- It is fast", "has no id"), ("- A1 a\n- A1 b", "two criteria"), ("- A1 [test] a", "artifact")]
         {
@@ -205,7 +228,9 @@ mod tests {
         let read = review(&table).unwrap();
         assert_eq!((read.commit.unwrap(), read.verdict), ("abcdef1".into(), Some(Verdict::Changes)));
         assert_eq!(read.blocking, [("C1".into(), true)]);
+        assert_eq!(review(&table.replace("## Findings", "### 指摘")).unwrap().blocking, read.blocking);
         assert!(review(&table.replace("YES", "probably")).is_err());
+        assert!(review("Verdict: APPROVE\n## Round 2\nVerdict: REJECT").is_err());
         assert_eq!(review("Verdict: APPROVE|CHANGES|REJECT").unwrap().verdict, None);
     }
 }

@@ -1,13 +1,13 @@
 //! Gathers what the gate decides on.
 
 use super::{
-    Home, documents,
+    Home, command, documents, files,
     gate::{self, Facts},
     git::{Changes, FOLDER},
     home::Ground,
     jobs::{Job, Request},
     messages, quoted,
-    state::{Binding, Check, Lens, Quest, Risk, Status},
+    state::{Binding, Check, Lens, Quest, Risk, Status, Verdict},
 };
 use crate::model::{text::digest, *};
 use clap::ValueEnum;
@@ -85,11 +85,19 @@ impl Home {
         let fork = ground.fork(main, commit)?;
         let (own, code) = split(ground.changes(fork, commit)?);
         let journals: Vec<String> = self.writers(id).iter().map(|writer| self.journal_path(writer)).collect();
+        let worktree = self.worktree(&ground, id);
+        let restore = (!worktree.exists()).then(|| command(format!("start {id} && ")));
+        let is_in_the_way = |path: &str| {
+            ground.root.join(path).symlink_metadata().is_ok() && !ground.has(main, path) && ground.has(commit, path)
+        };
         let mut facts = Facts {
             id: id.into(),
             commit: commit.to_string()[..12].into(),
             main: ground.main.clone(),
-            git: format!("git -C {}", quoted(&self.worktree(&ground, id))),
+            git: format!("{}git -C {}", restore.unwrap_or_default(), quoted(&worktree)),
+            strays: self.strays(id, quest, &ground)?,
+            in_the_way: code.keys().filter(|path| is_in_the_way(path)).cloned().collect(),
+            review_prefix: self.path(&format!("reviews/{id}")),
             unlanded: [self.unlanded(&quest.needs), self.unlanded(&quest.after)],
             main_has_moved: ground.code(main)? != ground.code(fork)?,
             changed: code.keys().cloned().collect(),
@@ -122,7 +130,34 @@ impl Home {
         for lens in Lens::value_variants().iter().filter(|lens| quest.acceptance(**lens).is_some()) {
             facts.bindings.insert(*lens, self.binding(id, *lens, &ground, commit, &code)?);
         }
+        for lens in Lens::value_variants() {
+            let objects = |text: String| {
+                !documents::review(&text).is_ok_and(|it| it.verdict == Some(Verdict::Approve) && it.blocking.is_empty())
+            };
+            facts.objecting.extend(self.document(&self.review_path(id, *lens))?.is_some_and(objects).then_some(*lens));
+        }
         Ok(facts)
+    }
+
+    /// A sub-task's own commits are those on its branch that are no merges.
+    fn strays(&self, id: &str, quest: &Quest, ground: &Ground) -> Outcome<Vec<(String, String)>> {
+        let mut strays = Vec::new();
+        for (name, task) in quest.tasks.iter().filter(|(_, task)| task.dropped.is_none()) {
+            let Some(head) = ground.head_of(&self.branch(&format!("{id}--{name}"))) else { continue };
+            let commits =
+                std::iter::successors(ground.repository.find_commit(head).ok(), |commit| commit.parent(0).ok());
+            let begin = format!("campaign: begin {id}--{name}\n");
+            let mut changed = Changes::new();
+            for commit in
+                commits.take_while(|it| it.message_bytes() != begin.as_bytes()).filter(|it| it.parent_count() == 1)
+            {
+                changed.extend(split(ground.changes(commit.parent_id(0)?, commit.id())?).1);
+            }
+            strays.extend(
+                changed.into_keys().find(|path| !files::covers(&task.files, path)).map(|path| (name.clone(), path)),
+            );
+        }
+        Ok(strays)
     }
 
     fn unmerged(&self, id: &str, quest: &Quest, ground: &Ground, commit: Oid) -> Vec<(String, String)> {

@@ -28,6 +28,13 @@ pub struct Facts {
     pub leads_files: Vec<String>,
     /// Each sub-task that is neither merged nor dropped, and its branch.
     pub unmerged: Vec<(String, String)>,
+    /// Each sub-task that has left its own files, and one place where.
+    pub strays: Vec<(String, String)>,
+    /// What it adds that the main checkout has, untracked or ignored.
+    pub in_the_way: Vec<String>,
+    /// Lenses with a review that does not approve, whether or not one was asked for.
+    pub objecting: Vec<Lens>,
+    pub review_prefix: String,
     pub quest_path: String,
     pub quest_file: String,
     pub journal_path: String,
@@ -105,6 +112,10 @@ pub fn gaps(quest: &Quest, facts: &Facts) -> Vec<Gap> {
         gaps.push(gap(Kind::Main, format!("The code on {main} has moved on."), fix));
     }
     gaps.extend(file_gaps(quest, facts));
+    for (task, path) in &facts.strays {
+        let fix = command(format!("set {id} --task {task} files=GLOBS"));
+        gaps.push(gap(Kind::Files, format!("The sub-task {task} changed {path}, outside its set."), fix));
+    }
     for (task, branch) in &facts.unmerged {
         let drop = command(format!("set {id} --task {task} status=dropped reason=REASON"));
         gaps.push(gap(
@@ -136,11 +147,22 @@ pub fn gaps(quest: &Quest, facts: &Facts) -> Vec<Gap> {
             unproven(facts.checks.get(&check.name), command(format!("verify {id} --commit {}", facts.commit)));
         gaps.extend(missing.map(|(why, fix)| gap(Kind::Checks, format!("The check {} {why}.", check.name), fix)));
     }
-    for lens in quest.lenses.iter().chain(&quest.missing_lenses()) {
-        let why = review(quest, *lens, facts).err();
-        gaps.extend(why.map(|why| {
-            gap(Kind::Reviews, format!("The {lens} review {why}."), command(format!("accept {id} {lens}")))
-        }));
+    for lens in BTreeSet::from_iter(quest.lenses.iter().chain(&quest.missing_lenses()).chain(&facts.objecting)) {
+        let fix = format!(
+            "with a current review in {}-{lens}.md, the lead runs {}",
+            facts.review_prefix,
+            command(format!("accept {id} {lens}"))
+        );
+        gaps.extend(
+            review(quest, *lens, facts).err().map(|why| gap(Kind::Reviews, format!("The {lens} review {why}."), fix)),
+        );
+    }
+    if !facts.in_the_way.is_empty() {
+        let what = format!(
+            "It would overwrite files that git does not track: {}.",
+            text::head(&facts.in_the_way.join(", "), 400)
+        );
+        gaps.push(gap(Kind::Status, what, "move them out of the main checkout, or take them out of the quest"));
     }
     gaps.extend(owners_decision(id, quest, &facts.plan, &facts.plan_path));
     gaps
@@ -212,8 +234,10 @@ pub fn evidence(criterion: &Criterion, facts: &Facts) -> Result<String, Gap> {
     // The template's own row stays behind in the quest's journal when a sub-task has the evidence.
     let cells: Vec<String> =
         rows.flat_map(|(_, cells)| cells).filter(|cell| !cell.starts_with('<') && cell != "-").collect();
-    if cells.is_empty() || cells.iter().any(|cell| documents::is_open(cell)) {
-        return Err(unmet("has no evidence yet"));
+    match cells.iter().find(|cell| documents::is_open(cell)) {
+        Some(cell) => return Err(unmet(&format!("is marked as open, by how “{}” begins", text::head(cell, 40)))),
+        None if cells.is_empty() => return Err(unmet("has no evidence yet")),
+        None => {}
     }
     let row = cells.join(" ");
     for job in documents::job_ids(&row) {
@@ -266,7 +290,9 @@ pub fn owners_decision(id: &str, quest: &Quest, plan: &str, plan_path: &str) -> 
     let approves = |row: &Vec<String>| match &row[..] {
         [_, _, decision, by, ..] => {
             let by_owner = documents::tokens(by).any(|word| word.eq_ignore_ascii_case("owner"));
-            by_owner && decision.to_lowercase().contains("approv") && documents::tokens(decision).any(|word| word == id)
+            let words: Vec<String> = documents::tokens(decision).take(2).map(str::to_lowercase).collect();
+            by_owner
+                && matches!(&words[..], [verb, quest] if ["approve", "approved"].contains(&verb.as_str()) && quest == id)
         }
         _ => false,
     };

@@ -140,6 +140,15 @@ impl Git {
     }
 }
 
+/// Says so if a work tree has changes that a job on its commit will not see.
+pub fn warn_of_uncommitted(folder: &Path) {
+    if run(folder, &["--no-optional-locks", "status", "--porcelain", "--", ":/", ":/!.campaign"], None)
+        .is_ok_and(|changes| !changes.is_empty())
+    {
+        eprintln!("{} has uncommitted changes, which a job does not see.", folder.display());
+    }
+}
+
 /// Runs `git` to its end even if this process is killed, and holds `lock` until then.
 pub fn run(folder: &Path, arguments: &[&str], lock: Option<&File>) -> Outcome<String> {
     let mut git = Command::new("git");

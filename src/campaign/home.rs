@@ -265,22 +265,30 @@ impl Home {
             ));
         }
         self.lock()?;
-        let (main, path) = (&self.state.main, self.path("state.json"));
+        let main = &self.state.main;
         if self.git.branch().as_ref() != Some(main) {
             return refuse(format!("The campaign is changed on {main} only. Run `git switch {main}`."));
         }
         if self.git.repository.state() != git2::RepositoryState::Clean {
             return refuse("A merge or rebase is under way in the main checkout. Finish it first.");
         }
-        let copy =
-            fs::read(self.git.root.join(&path)).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
-        if copy.as_ref() != Some(&self.state) {
-            return refuse(format!(
+        self.tampering().map_or(Ok(self), refuse)
+    }
+
+    /// What to say if the checkout's copy of the state is not what main has.
+    pub(super) fn tampering(&self) -> Option<String> {
+        let path = self.path("state.json");
+        let (copy, own) = (
+            fs::read(self.git.root.join(&path)).ok(),
+            self.git.resolve("HEAD").ok().and_then(|head| self.git.read(head, &path)),
+        );
+        let read = |bytes: &Option<Vec<u8>>| serde_json::from_slice::<serde_json::Value>(bytes.as_ref()?).ok();
+        (copy != own && read(&copy) != read(&own)).then(|| {
+            format!(
                 "{path} was edited by hand. Undo that with `git checkout HEAD -- {path}`, and use `{}`.",
                 command("set")
-            ));
-        }
-        Ok(self)
+            )
+        })
     }
 
     pub(super) fn state_file(&self) -> Outcome<(String, Vec<u8>)> {

@@ -150,9 +150,7 @@ fn gaps(home: &Home, asked: &Land, quest: &Quest, facts: &Facts, commit: Oid) ->
             return refuse(format!("{name} must be on the quest's branch, with some of its code and not all."));
         }
         gaps.retain(|gap| gap.kind.holds_up_an_increment());
-        if documents::filled(&facts.quest_file, "May land early")
-            .is_none_or(|what| documents::is_open(what.trim_start_matches("- ")))
-        {
+        if documents::filled(&facts.quest_file, "May land early").is_none_or(|what| documents::is_nothing(&what)) {
             gaps.push(gap(
                 Kind::Criteria,
                 "Nothing of it may land early.",

@@ -69,7 +69,10 @@ pub fn close(home: &mut Home, to: Option<&str>, id: &str, reason: &str) -> Outco
         None => home.state.history.push(entry),
     }
     home.save(&format!("close {id}"), &[])?;
-    change(home, |messages| Ok(messages.iter_mut().filter(|it| it.id == id).for_each(|it| it.is_closed = true)))
+    change(home, |messages| {
+        messages.iter_mut().filter(|it| it.id == id).for_each(|it| it.is_closed = true);
+        Ok(())
+    })
 }
 
 /// Tells the leads of other campaigns that a quest has started on their files or contracts.

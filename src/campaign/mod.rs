@@ -21,7 +21,7 @@ pub mod verify;
 pub mod views;
 pub mod worktrees;
 
-pub use git::Git;
+pub use git::{Git, warn_of_uncommitted};
 pub use home::Home;
 
 use crate::model::{Failure, Outcome};
@@ -31,9 +31,13 @@ pub fn is_called_by_name() -> bool {
     std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with("campaign"))
 }
 
+/// The campaign that this user named on the command line.
+pub static CHOSEN: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
 /// A command line, as this user would type it.
 pub fn command(arguments: impl std::fmt::Display) -> String {
-    format!("{}campaign {arguments}", if is_called_by_name() { "" } else { "downbeat " })
+    let chosen = CHOSEN.get().map_or(String::new(), |name| format!("--campaign {name} "));
+    format!("{}campaign {chosen}{arguments}", if is_called_by_name() { "" } else { "downbeat " })
 }
 
 pub fn refuse<T>(why: impl Into<String>) -> Outcome<T> {

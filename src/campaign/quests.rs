@@ -154,7 +154,10 @@ fn change_status(
     };
     quest.reason = reason.filter(|reason| !reason.is_empty()).map(String::from);
     match (what, quest.reason.clone()) {
-        (Some(what), Some(reason)) => Ok(quest.record(what, &reason)),
+        (Some(what), Some(reason)) => {
+            quest.record(what, &reason);
+            Ok(())
+        }
         (Some(_), None) if is_fix_round => {
             refuse("After two rounds of fixes, plan again or ask the owner. To go on, add reason=REASON.")
         }
@@ -182,7 +185,7 @@ fn weakenings(before: &Quest, after: &Quest) -> Vec<String> {
             .map(|check| format!("removed, changed or deferred the check {} (`{}`)", check.name, check.command)),
     );
     let kept = |id: &&String| after.needs.contains(id) || after.after.contains(id);
-    let waits = before.needs.iter().chain(&before.after).filter(|id| before.status.is_in_progress() && !kept(id));
+    let waits = before.needs.iter().chain(&before.after).filter(|id| !before.criteria.is_empty() && !kept(id));
     found.extend(waits.map(|id| format!("stopped waiting for {id}")));
     found
 }

@@ -48,6 +48,9 @@ pub fn verify(home: Home, asked: &Verify) -> Outcome<Vec<Job>> {
         return home.save(&format!("run the deferred checks of {id} again"), &[]).map(|()| jobs);
     }
     let (ground, commit) = (home.ground(&quest)?, home.tip(id, asked.commit.as_deref())?);
+    if asked.commit.is_none() {
+        super::warn_of_uncommitted(&home.worktree(&ground, id));
+    }
     let submit = |check: &Check| {
         let mut request = home.request(id, &ground, check, commit)?;
         request.fresh |= asked.fresh;

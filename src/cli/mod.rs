@@ -50,23 +50,37 @@ enum Workflow {
 
 pub fn main() -> miette::Result<ExitCode> {
     if crate::campaign::is_called_by_name() && std::env::args_os().nth(1).is_none_or(|word| word != "reap") {
-        return Ok(campaign::main(campaign::Arguments::parse()));
+        return Ok(campaign::main(parse()));
     }
     // A path that is broken across lines cannot be copied.
     miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())))?;
-    let done = match Cli::parse().command {
+    let done = match parse::<Cli>().command {
         Command::Campaign(arguments) => return Ok(campaign::main(arguments)),
         Command::Run(arguments) => block_on(run::run(arguments)),
         Command::Demo(arguments) => block_on(demo::demo(arguments)),
         Command::Workflow(Workflow::Print) => {
             std::io::stdout().write_all(crate::settings::BUILT_IN.as_bytes()).into_diagnostic()
         }
-        Command::Reap { family } => Ok(crate::process::end_family(&family)),
+        Command::Reap { family } => {
+            crate::process::end_family(&family);
+            Ok(())
+        }
         Command::StandInCodex { config } => {
             block_on(async { crate::demo::stand_in_codex(config).await.into_diagnostic() })
         }
     };
     done.map(|()| ExitCode::SUCCESS)
+}
+
+/// A script that asked for JSON gets it for a wrong command line too.
+fn parse<T: Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+            let _reader_is_gone = writeln!(std::io::stdout(), "{:#}", serde_json::json!({"error": error.to_string()}));
+            std::process::exit(2);
+        }
+        error.exit()
+    })
 }
 
 /// One thread is plenty for waiting on others, and keeps memory small.

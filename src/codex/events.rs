@@ -131,7 +131,7 @@ impl Codex {
             (Some("unauthorized"), _) | (_, Some(401)) => {
                 RunFailure::Account { kind: OutageKind::SignedOut, until: None }
             }
-            (Some("serverOverloaded" | "contextWindowExceeded"), _) => RunFailure::Overloaded(message),
+            (Some("serverOverloaded" | "contextWindowExceeded"), _) => RunFailure::Setback(message),
             _ => RunFailure::Error(message),
         }
     }

@@ -101,6 +101,11 @@ impl GitHub {
             "addPullRequestReviewThreadReply" => {
                 self.in_thread(&input["pullRequestReviewThreadId"], input["body"].as_str())
             }
+            "dequeuePullRequest" => self
+                .pulls
+                .iter_mut()
+                .find(|pull| pull["id"] == input["id"])
+                .map(|pull| pull["isInMergeQueue"] = false.into()),
             "resolveReviewThread" => self.in_thread(&input["threadId"], None),
             _ => {
                 let is_it = |pull: &&mut Value| {

@@ -8,7 +8,7 @@ use apollo_compiler::{
     validation::Valid,
 };
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 type Resolver<'a> = &'a mut dyn FnMut(&str, &Value) -> Result<Value, String>;
 
@@ -16,11 +16,23 @@ pub(super) fn schema(source: &str) -> Valid<Schema> {
     Schema::parse_and_validate(source, "schema.graphql").expect("the embedded schema is valid")
 }
 
+/// The same few queries come again and again.
+fn parsed(schema: &Valid<Schema>, query: &str) -> Result<Rc<Valid<ExecutableDocument>>, String> {
+    thread_local!(static KNOWN: RefCell<HashMap<String, Rc<Valid<ExecutableDocument>>>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| {
+        if !known.contains_key(query) {
+            let document =
+                ExecutableDocument::parse_and_validate(schema, query, "query").map_err(|it| it.errors.to_string())?;
+            known.insert(query.into(), Rc::new(document));
+        }
+        Ok(known[query].clone())
+    })
+}
+
 /// Returns the answer, and its cost by Linear's formula. `root` resolves the top-level fields.
 pub(super) fn execute(schema: &Valid<Schema>, request: &Value, largest_page: u64, root: Resolver) -> (Value, f64) {
     let mut run = || {
-        let document = ExecutableDocument::parse_and_validate(schema, string(&request["query"]), "query")
-            .map_err(|it| it.errors.to_string())?;
+        let document = parsed(schema, string(&request["query"]))?;
         let operation =
             document.operations.get(request["operationName"].as_str()).map_err(|it| it.message().to_string())?;
         let variables = serde_json::from_value(request["variables"].clone()).unwrap_or_default();

@@ -208,7 +208,10 @@ impl Linear {
 fn insert(all: &mut Vec<Value>, new: Value, kind: &str) -> Result<(), String> {
     match all.iter().any(|known| known["id"] == new["id"]) {
         true => Err(format!("conflict on insert of {kind}")),
-        false => Ok(all.push(new)),
+        false => {
+            all.push(new);
+            Ok(())
+        }
     }
 }
 

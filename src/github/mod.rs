@@ -46,7 +46,7 @@ mod query {
         )*};
     }
 
-    operations!(Fingerprints Details Reply Resolve Enqueue);
+    operations!(Fingerprints Details Reply Resolve Enqueue Dequeue);
 }
 
 pub struct GitHub {

@@ -2,7 +2,7 @@
 
 use super::{
     GitHub, SIGNATURE,
-    query::{Enqueue, Reply, Resolve, enqueue, reply, resolve},
+    query::{Dequeue, Enqueue, Reply, Resolve, dequeue, enqueue, reply, resolve},
 };
 use crate::model::*;
 use http::Method;
@@ -70,6 +70,13 @@ impl GitHub {
                 .await?;
         }
         Ok(())
+    }
+
+    pub async fn dequeue(&self, pull: &PullRef) -> Outcome {
+        match self.details(pull).await?.filter(|pull| pull.in_merge_queue) {
+            Some(pull) => self.mutate::<Dequeue>(dequeue::Variables { pull: pull.id }).await,
+            None => Ok(()),
+        }
     }
 
     /// Merges `head` and nothing else, through the merge queue where there is one.

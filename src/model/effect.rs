@@ -36,10 +36,26 @@ pub enum TrackerWrite {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ForgeWrite {
-    Publish { branch: String, submission: Submission },
-    Comment { pull: PullRef, body: String },
-    Answer { pull: PullRef, thread: String, body: String, resolve: bool },
-    Merge { pull: PullRef, head: String },
+    Publish {
+        branch: String,
+        submission: Submission,
+    },
+    Comment {
+        pull: PullRef,
+        body: String,
+    },
+    Answer {
+        pull: PullRef,
+        thread: String,
+        body: String,
+        resolve: bool,
+    },
+    Merge {
+        pull: PullRef,
+        head: String,
+    },
+    /// Takes it out of the merge queue.
+    Dequeue(PullRef),
     Close(PullRef),
 }
 

@@ -111,7 +111,8 @@ pub struct TurnEnd {
 #[derive(Debug, Clone, PartialEq)]
 pub enum RunFailure {
     Error(String),
-    Overloaded(String),
+    /// A service is at fault, such as an overloaded model.
+    Setback(String),
     /// The account is at fault, not the issue.
     Account {
         kind: OutageKind,

@@ -172,6 +172,8 @@ pub struct Work {
     /// The workspace's content at the end of the last turn.
     pub mark: Option<String>,
     pub handover: Option<Handover>,
+    /// A push is on its way, whether or not the issue is still to be handed over.
+    pub is_pushing: bool,
     /// The last commit that Downbeat pushed, and when.
     pub pushed: Option<(String, Timestamp)>,
     /// What the agent said of its last submission.
@@ -230,6 +232,7 @@ pub struct Allowance {
     pub spent: Spent,
     pub idle_turns: u32,
     pub failures: u32,
+    pub setbacks: u32,
     pub machine_rounds: u32,
 }
 

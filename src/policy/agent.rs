@@ -83,6 +83,7 @@ impl Step<'_> {
         self.task.hold = None;
         let branch = self.view().branch();
         self.task.work.handover = Some(Handover::Publishing);
+        self.task.work.is_pushing = true;
         self.emit(ForgeWrite::Publish { branch, submission });
     }
 
@@ -113,7 +114,7 @@ impl Step<'_> {
     }
 
     pub(super) fn publish_refused(&mut self, why: &str) {
-        self.task.work.handover = None;
+        (self.task.work.handover, self.task.work.is_pushing) = (None, false);
         let text = format!("Your submission was not published.\n\n{why}");
         self.leave(Note { id: format!("refusal {}", self.now), text, wakes: true, ..Note::default() });
         self.count_failure(why);
@@ -127,6 +128,7 @@ impl Step<'_> {
         if self.task.run.as_ref().is_some_and(|run| run.grace_until.is_none()) {
             self.task.allowance.failures = 0;
         }
+        self.task.allowance.setbacks = 0;
         if changed {
             self.task.allowance.idle_turns = 0;
         }
@@ -153,7 +155,7 @@ impl Step<'_> {
             Some(RunFailure::Account { kind, until }) => self.account_failed(kind, until),
             _ if !wanted => {}
             Some(RunFailure::Error(error)) => self.retry_later(error, false),
-            Some(RunFailure::Overloaded(error)) => self.retry_later(error, true),
+            Some(RunFailure::Setback(error)) => self.retry_later(error, true),
             None if run.turns >= self.rules.max_turns => {
                 self.task.work.attempt = 1;
                 self.task.hold = Some(Hold::Retrying { due: self.now + CONTINUATION, error: None });

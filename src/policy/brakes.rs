@@ -5,7 +5,9 @@ use crate::model::{text::*, *};
 use jiff::{SignedDuration, Timestamp};
 
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
-const OVERLOAD_BACKOFF: SignedDuration = SignedDuration::from_secs(2);
+const SETBACK_BACKOFF: SignedDuration = SignedDuration::from_secs(2);
+/// About two hours of a service failing.
+const MOST_SETBACKS: u32 = 30;
 /// How often one agent tries an account that gave no time to come back at.
 const ACCOUNT_PROBE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -49,11 +51,19 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn retry_later(&mut self, error: String, briefly: bool) {
+    pub(super) fn retry_later(&mut self, error: String, is_setback: bool) {
         self.task.work.attempt += 1;
-        self.count_failure(&error);
-        let first = if briefly { OVERLOAD_BACKOFF } else { FIRST_BACKOFF };
-        let doublings = (self.task.allowance.failures - 1).min(10);
+        let (first, tries) = if is_setback {
+            self.task.allowance.setbacks += 1;
+            (SETBACK_BACKOFF, self.task.allowance.setbacks)
+        } else {
+            self.count_failure(&error);
+            (FIRST_BACKOFF, self.task.allowance.failures)
+        };
+        if is_setback && tries >= MOST_SETBACKS {
+            self.park(format!("It could not get going in {tries} tries. The last error: {error}"));
+        }
+        let doublings = (tries - 1).min(10);
         let wait = (first * (1 << doublings)).min(self.rules.max_backoff);
         self.task.hold.get_or_insert(Hold::Retrying { due: self.now + wait, error: Some(error) });
     }
@@ -80,7 +90,7 @@ impl Step<'_> {
                 .daily_overspend()
                 .map(|budget| format!("Today's budget of {budget}, for all projects, is spent."))
         });
-        if let Some(cause) = over.filter(|_| self.view().standing() == super::Standing::Working) {
+        if let Some(cause) = over.filter(|_| self.view().may_run()) {
             self.park(cause);
         }
     }

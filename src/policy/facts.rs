@@ -83,6 +83,9 @@ impl Step<'_> {
         if review.head != pull.head {
             review.new_head(pull.head.clone(), self.now);
         }
+        if pull.state == PullState::Merged {
+            self.task.hold = None;
+        }
         review.seen_open = true;
         review.known_at = self.now;
         review.pull = Some(pull);
@@ -115,7 +118,7 @@ impl Step<'_> {
         work.proofs.retain(|proof| proof.commit.as_ref() == Some(&commit));
         work.pushed = Some((commit, self.now));
         work.handover = work.handover.map(|_| Handover::Done);
-        work.summary = summary;
+        (work.summary, work.is_pushing) = (summary, false);
         self.task.allowance.failures = 0;
         self.answer_findings(answers);
         if let Some(review) = self.task.review.as_mut().filter(|review| !review.seen_open) {

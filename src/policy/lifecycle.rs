@@ -88,7 +88,7 @@ impl Step<'_> {
         let finished = self.task.gone || self.view().stage() == Stage::Finished;
         self.task.phase = match self.task.phase {
             // A push that is still on its way would otherwise land in the next go.
-            _ if self.task.work.handover == Some(Handover::Publishing) => return,
+            _ if self.task.work.is_pushing => return,
             Phase::Open | Phase::StartingOver { sent: false } if finished => Phase::Closing,
             Phase::StartingOver { sent: false } => Phase::StartingOver { sent: true },
             _ => return,

@@ -77,12 +77,19 @@ impl Step<'_> {
     pub(super) fn state_changed(&mut self, from: State) {
         let to = self.task.issue.state.clone();
         let asked = self.task.moves.first().filter(|asked| asked.to.id == to.id);
+        // What a person decided on is what they saw when they chose, however late that reaches the tracker.
+        let chosen_at = asked.map_or(self.task.issue.updated_at, |asked| asked.at);
         let cause = match asked.map(|asked| asked.mover.clone()) {
             Some(Mover::Rule(reason)) => reason,
             Some(Mover::Person(person)) => {
                 self.task.ours = true;
                 self.defer_to_person();
                 format!("by {}", person.name)
+            }
+            None if self.cuts_a_round_short(&from, &to) => {
+                self.task.review.iter_mut().for_each(|review| review.restored = Some(review.round_key()));
+                self.move_to(from.clone(), Mover::Rule("the agent has findings to deal with".into()));
+                "by Linear's GitHub automation".into()
             }
             None if self.is_automation(&from, &to) => {
                 self.undo_automation(&from);
@@ -94,7 +101,7 @@ impl Step<'_> {
                 "in Linear".into()
             }
         };
-        self.entered(self.rules.stage(&to));
+        self.entered(self.rules.stage(&to), chosen_at);
         for (name, state) in &self.rules.hooks {
             if text::same_name(state, &to.name) {
                 self.emit(Effect::Hook { name: name.clone(), from: from.name.clone(), to: to.name.clone() });
@@ -103,20 +110,24 @@ impl Step<'_> {
         self.record(Some(from.name), cause);
     }
 
-    fn entered(&mut self, stage: Stage) {
+    fn entered(&mut self, stage: Stage, moved_at: jiff::Timestamp) {
         if !matches!(stage, Stage::Todo | Stage::Working) {
             self.task.work.attempt = 0;
             self.task.work.handover.take_if(|handover| *handover == Handover::Done);
             self.task.hold.take_if(|hold| !matches!(hold, Hold::Parked { .. }));
         }
-        let moved_at = self.task.issue.updated_at;
         let Some(review) = &mut self.task.review else { return };
+        let was_sent =
+            review.merge.as_ref().is_some_and(|it| matches!(it.progress, MergeProgress::Sent | MergeProgress::Queued));
         match stage {
             Stage::Merging if review.merge.is_none() => review.merge = Some(super::review::approval(review, moved_at)),
             Stage::Merging => {}
             // A refusal stays, as it is why the issue is back in review.
             Stage::InReview => drop(review.merge.take_if(|merge| !matches!(merge.progress, MergeProgress::Refused(_)))),
             _ => review.merge = None,
+        }
+        if was_sent && review.merge.is_none() && self.task.issue.state.kind != StateKind::Completed {
+            self.effects.push(ForgeWrite::Dequeue(review.link.clone()).into());
         }
     }
 
@@ -150,6 +161,17 @@ impl Step<'_> {
             && (self.task.work.handover.is_some() || from_review && review.restored.as_ref() != Some(&review.head))
     }
 
+    /// Any review on the pull request can make the tracker move it, though the agent is not done.
+    fn cuts_a_round_short(&self, from: &State, to: &State) -> bool {
+        let is_news = |review: &Review| !review.round.is_empty() && review.restored != Some(review.round_key());
+        let is_at_work =
+            self.rules.is_managed() && self.rules.stage(from) == Stage::Working && self.task.work.handover.is_none();
+        to.automated
+            && self.rules.stage(to) == Stage::InReview
+            && is_at_work
+            && self.task.review.as_ref().is_some_and(is_news)
+    }
+
     /// Only once a head, so that a person who insists gets their way.
     fn undo_automation(&mut self, from: &State) {
         if let Some(review) = &mut self.task.review
@@ -167,7 +189,20 @@ impl Step<'_> {
     }
 }
 
+impl Review {
+    /// Changes with each new remark. A second move without one is a person's.
+    fn round_key(&self) -> String {
+        format!("{} {}", self.head, self.pull.as_ref().map_or(0, |pull| pull.remarks.len()))
+    }
+}
+
 impl View<'_> {
+    /// Whether a queued merge should still be sent.
+    pub fn still_merges(&self, head: &str) -> bool {
+        let merge = self.task.review.as_ref().and_then(|review| review.merge.as_ref());
+        !self.task.gone && merge.is_some_and(|merge| merge.head == head && merge.progress == MergeProgress::Sent)
+    }
+
     /// Whether a queued move should still be sent, now that the issue has been read again.
     pub fn still_wants(&self, asked: &Move) -> bool {
         let state = &self.task.issue.state;

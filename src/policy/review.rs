@@ -46,6 +46,7 @@ impl Step<'_> {
             (Some(Merge { progress: MergeProgress::Refused(_), .. }) | None, _) if merging => {
                 return self.move_to_named(&self.rules.names.in_review, "it was not merged");
             }
+            (Some(Merge { progress: MergeProgress::Wanted, .. }), Verdict::Person(call @ Call::TimedOut(_))) => call,
             (Some(merge), _) if !matches!(merge.progress, MergeProgress::Refused(_)) => return,
             (_, Verdict::Agent(found)) if self.task.ours => return self.send_back(found),
             (_, Verdict::Person(call)) => call,
@@ -61,6 +62,7 @@ impl Step<'_> {
         let news = match &call {
             Call::Closed => "closed",
             Call::Circling(_) => "circling",
+            Call::Disputed(_) => "disputed",
             Call::NotMerged(_) => "not merged",
             _ => "",
         };
@@ -73,8 +75,18 @@ impl Step<'_> {
     }
 
     fn send_back(&mut self, found: Vec<Finding>) {
+        // An agent that was lent a token writes on GitHub as a person does, but only while it runs.
+        let entered_at = self.task.timeline.last().map_or(self.now, |change| change.at);
+        let remarks = self.task.pull().into_iter().flat_map(|pull| &pull.remarks);
+        let is_echo = |finding: &Finding| {
+            !self.rules.is_managed() && remarks.clone().any(|it| it.id == finding.id && it.at <= entered_at)
+        };
+        let by_machines = found.iter().all(|finding| finding.by_machine || is_echo(finding));
         let rounds = &mut self.task.allowance.machine_rounds;
-        *rounds = if found.iter().all(|finding| finding.by_machine) { *rounds + 1 } else { 0 };
+        if by_machines && *rounds >= self.rules.review.machine_rounds {
+            return self.park("It keeps coming back for comments that were made while its agent ran. The agent may be answering itself.".into());
+        }
+        *rounds = if by_machines { *rounds + 1 } else { 0 };
         let reason = match &found[..] {
             [only] => only.title.clone(),
             _ => text::count(found.len(), "finding"),

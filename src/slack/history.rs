@@ -75,13 +75,13 @@ impl Slack {
         self.read(None, since, usize::MAX, card).await
     }
 
-    /// The replies that were never marked as stored. Commands are left out, as they carry no mark.
-    pub async fn unmarked_replies(&self, card: &str) -> Outcome<Vec<Heard>> {
-        let unmarked = |message: &Value| {
+    /// Each reply, and whether it was dealt with. A command carries no mark, and is taken to have been.
+    pub async fn replies(&self, card: &str) -> Outcome<Vec<(Heard, bool)>> {
+        let reply = |message: &Value| {
             let is_marked = items(&message["reactions"]).any(|it| it["name"] == "white_check_mark");
             let is_command = string(&message["text"]).starts_with(&format!("<@{}>", self.me.user));
-            events::written(message, &self.me.user).filter(|_| !is_marked && !is_command)
+            Some((events::written(message, &self.me.user)?, is_marked || is_command))
         };
-        self.read(Some(card), Timestamp::UNIX_EPOCH, usize::MAX, unmarked).await
+        self.read(Some(card), Timestamp::UNIX_EPOCH, usize::MAX, reply).await
     }
 }

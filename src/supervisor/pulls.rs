@@ -78,8 +78,16 @@ async fn look(hub: &Hub, forge: &Arc<Forge>, prints: &mut Prints, batch: usize) 
             continue;
         }
         match forge.github.pull(&review.link, known).await {
-            Ok(Some(pull)) => {
-                prints.insert(pull.id.clone(), (print, Instant::now() + REREAD.mul_f64(0.75 + fastrand::f64() / 2.0)));
+            Ok(Some(mut pull)) => {
+                // Just after a push, a conflict may be the last head's. It counts if the next look confirms it.
+                if known.is_some_and(|known| known.head != pull.head) && pull.conflicts.take_if(|it| *it).is_some() {
+                    prints.remove(&pull.id);
+                } else {
+                    prints.insert(
+                        pull.id.clone(),
+                        (print, Instant::now() + REREAD.mul_f64(0.75 + fastrand::f64() / 2.0)),
+                    );
+                }
                 hub.tell(task.id(), Event::Pull(Box::new(pull)))?;
             }
             Ok(None) => hub.tell(task.id(), Event::PullGone(review.link.clone()))?,

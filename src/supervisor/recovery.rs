@@ -7,7 +7,7 @@ use super::{
 use crate::{
     model::*,
     policy::Stage,
-    store::{Along, Part, Shown, TASK_RETENTION},
+    store::{Along, Draft, Part, Shown, TASK_RETENTION},
     workspace::Workspace,
 };
 
@@ -39,8 +39,9 @@ pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
             store.task(&id)?.map_or(Ok(()), |task| store.shelve(&task, card.at))?;
             continue;
         }
-        for heard in slack.unmarked_replies(&card.ts).await? {
-            hub.queue(None, Along::Once(&heard.key.clone()), Effect::Obey(heard))?;
+        for (heard, is_done) in slack.replies(&card.ts).await? {
+            let obey = |draft: &mut Draft| draft.effects.extend((!is_done).then(|| Effect::Obey(heard.clone())));
+            store.update(None, Along::Once(&heard.key), hub.now(), obey)?;
         }
         let workspace = Workspace::of(&project.site, &Task { issue: issue.clone(), ..Task::default() })?;
         hub.decide(&id, rules, Along::Nothing, |step| {

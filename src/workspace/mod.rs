@@ -118,12 +118,9 @@ impl Workspace {
         self.path.is_dir() && !self.unfinished_marker().exists()
     }
 
-    /// Makes the workspace if it is not ready, and starts Codex in it.
+    /// Makes the workspace if it is not ready, and starts Codex in it. The mirror must have been fetched.
     pub async fn open(&self, branch: &str) -> Outcome<Sandbox> {
         let is_new = !self.is_ready();
-        if let Some((mirror, _)) = &self.site.mirror {
-            mirror.fetch().await?;
-        }
         if is_new {
             fs::write(self.unfinished_marker(), self.path.as_os_str().as_encoded_bytes())
                 .during("data_dir could not be written to")?;

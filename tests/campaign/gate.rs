@@ -19,7 +19,7 @@ fn every_gap_is_listed_at_once_with_its_command() {
         camp.held("a"),
         ["after", "main", "files", "tasks", "evidence", "messages", "checks", "reviews", "status"]
     );
-    let said = camp.refuses("campaign land a", "→ campaign accept a correctness");
+    let said = camp.refuses("campaign land a", "the lead runs campaign accept a correctness");
     assert_eq!(said.matches("\n    → ").count(), 9);
     camp.refuses("\"$(readlink ~/bin/campaign)\" campaign land a", "→ downbeat campaign land base");
 }
@@ -49,6 +49,7 @@ fn no_word_and_no_job_but_the_real_one_satisfies_a_check() {
     }
     camp.ok("sed 's/make-sure/true/' .campaign/shop/state.json > ~/edited; cp ~/edited .campaign/shop/state.json");
     camp.refuses("campaign land a", "edited by hand");
+    camp.exits(1, "campaign check", "edited by hand");
 }
 
 #[test]
@@ -150,6 +151,7 @@ fn critical_work_needs_the_owner_a_design_review_and_a_build_from_nothing() {
     let camp = Camp::new(
         "plan a --risk critical; echo '| D1 | today | Approve a | lead | Urgent |' >> .campaign/shop/PLAN.md",
     );
+    camp.ok("echo '| D3 | today | Do not approve a | owner | Risky |' >> .campaign/shop/PLAN.md");
     camp.refuses("campaign start a --force hurry", "the owner's approval is not on record");
     camp.ok("echo '| D2 | today | Approved a | Ana (owner) | Needed |' >> .campaign/shop/PLAN.md; campaign start a; build a");
     camp.ok("row a A1 $(campaign job submit --quest a --slot warm -- test -e a/ok); campaign wait; approve a");
@@ -165,4 +167,14 @@ fn a_message_holds_a_quest_until_it_is_answered_or_closed() {
     camp.says("campaign -C ../shop-wt/shop/a brief", "a: msg-9 from shop:: Mind the cache");
     camp.refuses("campaign message a --close msg-9 --reason ' '", "blank");
     camp.says("campaign message a --close msg-9 --reason Stale; campaign land a; campaign status a", "closed msg-9");
+}
+
+#[test]
+fn a_pass_on_leftovers_does_not_outweigh_a_clean_failure() {
+    let camp =
+        Camp::new("quest a --risk low --check 'run=sh a/run'; build a; on a 'echo touch build > a/run'; prove a");
+    camp.ok("on a 'echo test -e build > a/run'; campaign verify a; campaign wait --quest a");
+    camp.exits(1, "campaign verify a --fresh; campaign wait --quest a", "failed");
+    camp.exits(1, "campaign verify a; campaign wait --quest a", "failed");
+    assert_eq!(camp.held("a"), ["checks"]);
 }

@@ -18,7 +18,8 @@ fn a_job_sees_its_commit_and_nothing_else_of_its_submitter() {
     let camp = Camp::new("mkdir sub; echo committed > sub/file; git add .; git commit -qm file; echo loose > sub/file");
     let look =
         "'cat file; ls -A $JOB_SRC; git status --porcelain; echo ${SECRET:-unset} $GIVEN; echo kept > $JOB_OUT/result'";
-    let job = camp.ok(&format!("SECRET=leak campaign job submit --cwd sub --env GIVEN='a b' -- {look}"));
+    let job = camp.ok(&format!("SECRET=leak campaign job submit --cwd sub --env GIVEN='a b' -- {look} 2> ~/warning"));
+    camp.says("cat ~/warning", "has uncommitted changes");
     assert_eq!(
         camp.ok(&format!("campaign wait {job} >/dev/null; campaign job log {job}; cat ~/jobs/jobs/{job}/out/result")),
         "committed\n.git\n.gitignore\nsub\nunset a b\nkept"

@@ -9,8 +9,8 @@ fn what_lands_is_what_was_tested_and_a_dirty_work_tree_is_kept() {
     let camp = Camp::new(
         "git init -q --bare ../origin; git remote add origin ../origin; ready a; git tag tested quest/shop/a",
     );
-    camp.ok("echo notes > ../shop-wt/shop/a/a/notes; mkdir a; echo mine > a/ok");
-    camp.refuses("campaign land a", "a/ok");
+    camp.ok("echo notes > ../shop-wt/shop/a/a/notes; mkdir a; echo mine > a/ok; echo ok >> .git/info/exclude");
+    camp.refuses("campaign land a", "git does not track: a/ok");
     camp.says("rm a/ok; campaign land a --push", "which has work that is not on its branch");
     assert_eq!(
         camp.ok(
@@ -80,10 +80,11 @@ fn a_main_that_cannot_be_moved_leaves_nothing_behind() {
 #[test]
 fn an_increment_needs_leave_its_checks_and_a_reason() {
     let camp = Camp::new("quest a; build a; git tag first quest/shop/a; on a 'touch a/rest'");
+    camp.ok("printf '## May land early\\nなし\\n' >> .campaign/shop/quests/a.md; git commit -qam none");
     camp.refuses("campaign land a --upto first", "--reason");
     camp.refuses("campaign land a --upto quest/shop/a --reason Sneaky", "some of its code and not all");
     assert_eq!(camp.held("a --upto first --reason Early"), ["checks", "criteria"]);
-    camp.ok("printf '## May land early\\nThe scaffold\\n' >> .campaign/shop/quests/a.md; git commit -qam early; campaign verify a --commit first; campaign wait");
+    camp.ok("criteria a 'A1 It works'; printf '## May land early\\nThe scaffold\\n' >> .campaign/shop/quests/a.md; git commit -qam early; campaign verify a --commit first; campaign wait");
     assert_eq!(
         camp.ok("campaign land a --upto first --reason Early >/dev/null; ls a; campaign get a status"),
         "ok\nactive"

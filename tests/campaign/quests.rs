@@ -41,6 +41,7 @@ fn quests_in_progress_never_share_files_without_a_reason() {
     camp.refuses("campaign set c files=", "overlap those of a");
     camp.ok("campaign set a status=blocked reason=Waiting; campaign start b");
     camp.refuses("campaign set a status=active", "overlap those of b");
+    camp.refuses("campaign set a after=c; campaign set a after=", "stopped waiting for c");
     camp.says("campaign start a --force 'Other lines'; campaign status a", "started by force");
     camp.says(
         "for id in a b; do on $id 'mkdir -p a/deep; touch a/deep/x.rs'; done; campaign check",
@@ -69,6 +70,7 @@ fn sub_tasks_write_apart_and_are_merged_or_dropped() {
     camp.ok("on a--one 'touch a/one'; on a 'git merge -q --no-edit quest/shop/a--one'; campaign verify a");
     camp.ok("row a--one A1 $(campaign job submit --quest a -- true); on a 'git merge -q --no-edit quest/shop/a--one'; campaign wait");
     assert_eq!(camp.held("a"), ["tasks"]);
+    camp.refuses("on a--two 'touch a/one'; campaign land a", "The sub-task two changed a/one");
     camp.says(
         "campaign set a --task two status=dropped reason=Needless; campaign land a",
         "Kept the branch quest/shop/a--two",
@@ -115,6 +117,8 @@ fn campaigns_on_one_machine_have_their_own_names_and_hear_of_each_other() {
     camp.ok("cd ../api; printf '## Acceptance criteria\\n- A1 Works' > .campaign/api/quests/b.md; campaign start b; campaign message shop:a Hello");
     camp.says("campaign brief", "lead: msg-1 from api:b: api:b has started, and shares the contract cart-api with a.");
     camp.refuses("cd ../api; campaign land b", "campaign land a --campaign shop");
+    camp.refuses("campaign --campaign shop land a", "campaign --campaign shop verify a");
+    assert!(camp.json("bogus")["error"].is_string());
     assert_eq!(camp.json("status --all").as_array().unwrap().len(), 2);
 }
 

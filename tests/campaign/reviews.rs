@@ -100,3 +100,14 @@ fn only_a_modest_risk_can_be_waived_and_only_for_the_code_as_it_is() {
         "waived the correctness review: Three lines",
     );
 }
+
+#[test]
+fn a_rejection_cannot_be_deleted_away_or_left_unread() {
+    let camp = Camp::new("ready a; review a REJECT '' security; quest b; build b; review b REJECT");
+    camp.refuses("campaign land a", "The security review is not accepted");
+    camp.refuses("campaign accept b correctness", "now on record");
+    camp.refuses(
+        "git rm -q .campaign/shop/reviews/b-*; git commit -qm gone; campaign accept b correctness --waive Small",
+        "cannot be waived",
+    );
+}

@@ -133,7 +133,7 @@ impl Queue {
         Ok(again)
     }
 
-    fn add(&self, request: Request, first: Option<&str>, tag: Option<&str>, force: bool) -> Outcome<Job> {
+    fn add(&self, mut request: Request, first: Option<&str>, tag: Option<&str>, force: bool) -> Outcome<Job> {
         if request.level.is_isolated() && request.minutes > MOST_ISOLATED_MINUTES {
             return refuse(format!(
                 "A {} job may take {MOST_ISOLATED_MINUTES} minutes at most. Split it, or lower --minutes.",
@@ -142,7 +142,11 @@ impl Queue {
         }
         request.after.iter().try_for_each(|id| self.get(id).map(drop))?;
         let tx = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
-        let job = match self.run_of(&request)?.filter(|run| !force && run.state <= JobState::Done) {
+        let earlier = self.run_of(&request)?;
+        request.slot.take_if(|_| {
+            earlier.as_ref().is_some_and(|run| run.state == JobState::Failed && run.request.slot.is_none())
+        });
+        let job = match earlier.filter(|run| !force && run.state <= JobState::Done) {
             Some(same) => same,
             None => {
                 let now = Timestamp::now();
@@ -226,11 +230,12 @@ impl Queue {
     }
 }
 
-/// The newest that was not cut short, so that a later failure outweighs an earlier pass.
+/// The newest that was not cut short. No pass in a warm slot outweighs a failure in a clean checkout.
 fn telling(newest_first: impl Iterator<Item = Job>) -> Option<Job> {
-    newest_first
-        .filter(|run| run.request.unversioned.is_none())
-        .min_by_key(|run| run.state.is_over() && !run.state.is_conclusive())
+    let mut runs: Vec<Job> = newest_first.filter(|run| run.request.unversioned.is_none()).collect();
+    runs.sort_by_key(|run| run.state.is_over() && !run.state.is_conclusive());
+    let clean_failure = runs.iter().find(|run| run.request.slot.is_none()).filter(|run| run.state == JobState::Failed);
+    clean_failure.or(runs.first()).cloned()
 }
 
 fn encode(value: &impl serde::Serialize) -> Outcome<String> {

@@ -19,7 +19,8 @@ fn off_main(ground: &Ground, mut wanted: BTreeSet<Oid>) -> Outcome<BTreeSet<Oid>
 }
 
 pub fn check(home: &Home) -> Outcome<Report> {
-    let (mut errors, mut warnings) = (Vec::from_iter(home.state.fault()), Vec::new());
+    let (mut errors, mut warnings) =
+        (Vec::from_iter(home.state.fault().into_iter().chain(home.tampering())), Vec::new());
     let (mut in_progress, mut landed) =
         (Vec::<(&String, &Quest, Facts)>::new(), BTreeMap::<_, Vec<(&String, &Quest)>>::new());
     for (id, quest) in home.state.quests.iter().filter(|(_, quest)| quest.status != Status::Dropped) {

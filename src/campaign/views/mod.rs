@@ -134,7 +134,7 @@ impl Home {
 }
 
 fn journal_state(facts: &Facts) -> Option<&str> {
-    documents::field(facts.journals.first()?, "State")
+    documents::fields(facts.journals.first()?, "State").first().copied()
 }
 
 fn criteria(facts: &Facts) -> Vec<(documents::Criterion, Option<String>)> {

@@ -137,6 +137,13 @@ impl Submit {
                 git.resolve(self.commit.as_deref().unwrap_or("HEAD")).map(|commit| (git, commit))?
             }
         };
+        if let Some(folder) = git
+            .repository
+            .workdir()
+            .filter(|_| self.commit.is_none() && !self.unversioned && git.resolve("HEAD") == Ok(commit))
+        {
+            crate::campaign::warn_of_uncommitted(folder);
+        }
         let cwd: PathBuf =
             self.cwd.iter().flat_map(|cwd| cwd.components()).filter(|part| *part != Component::CurDir).collect();
         if !cwd.components().all(|part| matches!(part, Component::Normal(_))) {

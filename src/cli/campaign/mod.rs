@@ -121,6 +121,7 @@ enum Command {
 }
 
 pub fn main(arguments: Arguments) -> ExitCode {
+    arguments.campaign.iter().for_each(|name| _ = campaign::CHOSEN.set(name.clone()));
     let refusal = |why: Failure| Report::new(why.to_string(), json!({"error": why.to_string()})).exiting(2);
     let report = run(&arguments).unwrap_or_else(refusal);
     let _reader_is_gone = match report.exit_code {

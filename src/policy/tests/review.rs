@@ -19,7 +19,8 @@ fn turn(case: &Case) -> String {
 
 #[test]
 fn whose_turn_it_is() {
-    let table: &[(&str, fn(&mut Case))] = &[
+    type Happening = fn(&mut Case);
+    let table: &[(&str, Happening)] = &[
         ("nobody: FirstWord", |it| it.wait(119)),
         ("person: Unreviewed(\"no reviewer", |it| it.wait(120)),
         ("person: Unreviewed(\"it is a draft", |it| _ = (it.on_pull(|pull| pull.draft = true), it.wait(120))),
@@ -157,4 +158,84 @@ fn a_merge_waits_for_green_checks_and_is_sent_once() {
         case.wait(60);
         assert_eq!((merges(&case), case.state()), (sent, ends_in));
     }
+}
+
+#[test]
+fn a_merge_that_was_taken_back_is_not_sent_and_leaves_the_queue() {
+    let mut case = Case::in_review();
+    case.check("ci", Passed);
+    case.move_to("Merging");
+    assert!(case.view().still_merges("aaaaaaaaaa"));
+    case.move_to("Canceled");
+    assert!(!case.view().still_merges("aaaaaaaaaa") && case.effects.contains(&ForgeWrite::Dequeue(link()).into()));
+}
+
+#[test]
+fn a_choice_to_merge_does_not_cover_a_commit_that_came_while_it_was_on_its_way() {
+    let mut case = Case::in_review();
+    let chosen_at = case.now;
+    case.wait(30);
+    case.on_pull(|pull| pull.head = "later".into());
+    case.tell(Event::Person(ana(), Wish::Select { state: "Merging".into(), at: chosen_at }));
+    assert!(turn(&case).starts_with("person: NotMerged"), "{}", turn(&case));
+}
+
+#[test]
+fn a_merge_that_waits_for_too_long_and_a_dispute_each_get_a_mention() {
+    let mut case = Case::in_review();
+    case.check("deploy", Running);
+    case.move_to("Merging");
+    case.wait(1200);
+    assert_eq!((case.mentions(), case.state()), (1, "Merging"));
+
+    case.move_to("In Review");
+    case.write(BOT, thread(false), "Off by one");
+    case.launch();
+    case.hand_in("aaaaaaaaaa");
+    assert!(turn(&case).starts_with("person: Disputed") && case.mentions() == 2);
+}
+
+#[test]
+fn rework_waits_for_a_push_that_is_on_its_way_and_closes_its_pull_request() {
+    let mut case = Case::working();
+    case.agent(AgentEvent::Submitted(submission("a")));
+    case.agent(AgentEvent::Ended(None));
+    case.move_to("Rework");
+    assert!(!case.effects.contains(&Effect::Clear));
+    case.tell(Event::Published { link: link(), submission: submission("a") });
+    case.tell(Event::Cleared { saved: None, unblocked: Vec::new() });
+    assert!(case.effects.contains(&ForgeWrite::Close(link()).into()) && case.view().branch() == "web-1-2");
+}
+
+#[test]
+fn automation_does_not_cut_a_round_short_but_a_person_who_insists_does() {
+    let mut case = Case::in_review();
+    case.write("ben", thread(false), "Rename it");
+    for ends_in in ["In Progress", "In Review"] {
+        case.show_in(State { automated: true, ..state("In Review") });
+        case.wait(1);
+        assert_eq!(case.state(), ends_in);
+    }
+}
+
+#[test]
+fn a_merge_finishes_even_a_parked_issue() {
+    let mut case = Case::in_review();
+    case.step().park("Stuck.".into());
+    case.on_pull(|pull| pull.state = PullState::Merged);
+    assert_eq!(case.state(), "Done");
+}
+
+#[test]
+fn a_symphony_agent_that_answers_itself_is_parked() {
+    let mut case = Case::in_review();
+    case.rules.life_cycle = LifeCycle::Symphony { active: vec!["In Progress".into()] };
+    case.move_to("In Progress");
+    for _ in 0..4 {
+        case.launch();
+        case.write("ana", Conversation, "I have fixed it.");
+        case.move_to("In Review");
+        case.agent(AgentEvent::Ended(None));
+    }
+    assert!(matches!(case.task.hold, Some(Hold::Parked { .. })));
 }

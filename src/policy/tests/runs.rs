@@ -69,11 +69,28 @@ fn retries_double_from_ten_seconds_up_to_the_ceiling() {
 }
 
 #[test]
-fn an_overloaded_model_is_tried_again_soon() {
+fn a_service_that_is_down_is_tried_again_soon_and_for_hours() {
+    let (mut case, mut waits) = (Case::todo(), Vec::new());
+    while !is_parked(&case) {
+        case.launch();
+        case.agent(AgentEvent::Ended(Some(RunFailure::Setback("busy".into()))));
+        waits.extend(case.view().wake_at().map(|at| at.duration_since(case.now).as_secs()));
+        case.wait(300);
+    }
+    assert!(waits[0] == 2 && waits.iter().sum::<i64>() > 6_000, "{waits:?}");
+}
+
+#[test]
+fn a_budget_stops_an_agent_that_works_on_past_its_question() {
     let mut case = Case::working();
-    case.agent(AgentEvent::Ended(Some(RunFailure::Overloaded("busy".into()))));
-    case.wait(2);
-    assert_eq!(case.view().standing(), Standing::Queued);
+    case.agent(AgentEvent::Asked(Question {
+        id: "q".into(),
+        text: "Which?".into(),
+        options: Vec::new(),
+        command: None,
+    }));
+    case.spend(60_000_000, Progress::default());
+    assert!(is_parked(&case));
 }
 
 #[test]

@@ -14,7 +14,10 @@ const TIMELINE_FIRST: Duration = Duration::from_millis(500);
 
 pub(super) async fn announce(hub: &Hub, job: &Queued, notice: &Notice) -> Outcome {
     let message = view::announcement(notice);
-    let Some(slack) = &hub.slack else { return Ok(tracing::warn!("{}", message.text)) };
+    let Some(slack) = &hub.slack else {
+        tracing::warn!("{}", message.text);
+        return Ok(());
+    };
     let post = Post { place: Place::Channel, key: &job.key, doubt_since: job.doubt_since(), urgency: Urgency::Prompt };
     slack.post(&message, post).await.map(drop)
 }

@@ -37,7 +37,11 @@ pub(super) async fn write(
                 github.resolve(thread).await?;
             }
         }
-        ForgeWrite::Merge { pull, head } => github.merge(pull, head).await?,
+        ForgeWrite::Merge { pull, head } if hub.look(task.id(), |view| view.still_merges(head))? => {
+            github.merge(pull, head).await?
+        }
+        ForgeWrite::Merge { .. } => {}
+        ForgeWrite::Dequeue(pull) => github.dequeue(pull).await?,
         ForgeWrite::Close(pull) => github.close(pull).await?,
     }
     forge.look_now();

@@ -18,6 +18,8 @@ use tokio::task::JoinSet;
 
 /// A write that has failed this often, over about a day of running, is set aside and reported.
 const MOST_ATTEMPTS: u32 = 1_200;
+/// After about two minutes, a push that keeps failing is said in its thread.
+const WORTH_A_WORD: u32 = 8;
 /// Envelopes that were sent together can arrive in either order.
 const OVERTAKING: std::time::Duration = std::time::Duration::from_millis(10);
 
@@ -45,6 +47,10 @@ async fn drain(hub: &Hub, lane: &str) -> Outcome {
             Ok(event) => event,
             Err(failure) if !matches!(failure, Failure::Refused(_)) && job.attempts < MOST_ATTEMPTS => {
                 tracing::warn!(lane, "{failure} Trying again.");
+                if job.attempts == WORTH_A_WORD && matches!(job.effect, Effect::Forge(ForgeWrite::Publish { .. })) {
+                    let trouble = format!("The work cannot be handed in yet. Downbeat keeps trying.\n{failure}");
+                    hub.queue(job.task.as_ref(), Along::Nothing, Notice::Trouble(trouble))?;
+                }
                 tokio::time::sleep(backoff(job.attempts, &failure)).await;
                 continue;
             }

@@ -64,6 +64,11 @@ async fn attempt(
     let tell = |event| hub.tell(id, Event::Agent(event));
     let settings = project.settings();
     let Some((branch, comments)) = launch(hub, project, id, &workspace.path).await? else { return Ok(None) };
+    if let Some((mirror, _)) = &project.site.mirror
+        && let Err(failure) = mirror.fetch().await
+    {
+        return Ok(Some(RunFailure::Setback(failure.to_string())));
+    }
     let sandbox = slot.insert(workspace.open(&branch).await?);
     if !sandbox.codex.is_signed_in().await? {
         return Ok(Some(RunFailure::Account { kind: OutageKind::SignedOut, until: None }));
