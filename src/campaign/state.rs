@@ -307,3 +307,13 @@ pub fn name(typed: &str) -> Result<String, String> {
 pub fn reason(typed: &str) -> Result<String, String> {
     Some(typed.trim().to_owned()).filter(|it| !it.is_empty()).ok_or("it must not be blank".into())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_state_of_version_2_opens_whole() {
+        let stored = include_str!("../../fixtures/stored/campaign-2.json");
+        let read = serde_json::json!(serde_json::from_str::<super::State>(stored).unwrap());
+        assert!(crate::store::tests::is_kept(&stored.parse().unwrap(), &read));
+    }
+}

@@ -95,7 +95,8 @@ impl Profile {
     }
 
     fn permissions(&self, read_only: bool, network: bool) -> Value {
-        let mut files = Table::new();
+        // Codex would otherwise search all of its home folder for each command, and fail if a file there comes or goes.
+        let mut files = toml::toml! { glob_scan_max_depth = 1 };
         let mut rule =
             |paths: &[PathBuf], access: &str| files.extend(paths.iter().map(|path| (key(path), access.into())));
         rule(&self.readable, "read");

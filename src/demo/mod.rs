@@ -22,7 +22,7 @@ pub use codex::stand_in_codex;
 pub use github::{GitHub, REVIEWER};
 pub use linear::Linear;
 pub use model::{Model, Step};
-pub use slack::{ANA, BEN, BOT, GUEST, Slack, text_of};
+pub use slack::{ANA, BEN, BOT, GUEST, OUTSIDER, Slack, text_of};
 pub use story::{Options, play};
 pub use world::{Daemon, Fault, Services, World};
 

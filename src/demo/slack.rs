@@ -10,7 +10,10 @@ pub const BOT: &str = "U0DOWNBEAT";
 pub const ANA: &str = "U0ANA00001";
 pub const BEN: &str = "U0BEN00001";
 pub const GUEST: &str = "U0GUEST001";
-pub(super) const PEOPLE: [(&str, &str); 4] = [(ANA, "Ana"), (BEN, "Ben"), (GUEST, "Gus"), (BOT, "Downbeat")];
+/// A full member, of another workspace.
+pub const OUTSIDER: &str = "U0OTHER001";
+pub(super) const PEOPLE: [(&str, &str); 5] =
+    [(ANA, "Ana"), (BEN, "Ben"), (GUEST, "Gus"), (OUTSIDER, "Oli"), (BOT, "Downbeat")];
 
 #[derive(Default)]
 pub struct Slack {

@@ -1,7 +1,7 @@
 //! The Slack stand-in's Web API and socket.
 
 use super::{
-    BOT, Fault, GUEST, Slack, block_kit, items, push,
+    BOT, Fault, GUEST, OUTSIDER, Slack, block_kit, items, push,
     slack::{CHANNEL, PEOPLE},
     string,
     world::Shared,
@@ -61,7 +61,7 @@ impl Slack {
         let argument = |name: &str| string(&arguments[name]);
         let users = PEOPLE.map(|(id, name)| {
             let profile = json!({"display_name": name, "email": format!("{}@acme.example", name.to_lowercase())});
-            json!({"id": id, "team_id": "T0ACME", "is_bot": id == BOT, "is_restricted": id == GUEST, "profile": profile})
+            json!({"id": id, "team_id": if id == OUTSIDER { "T0OTHER" } else { "T0ACME" }, "is_bot": id == BOT, "is_restricted": id == GUEST, "profile": profile})
         });
         if arguments["channel"].is_string() && argument("channel") != CHANNEL {
             return Err("channel_not_found");

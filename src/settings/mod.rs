@@ -172,7 +172,7 @@ pub fn read_text(path: &Path) -> miette::Result<String> {
     if text.len() as u64 > MAX_FILE {
         return Err(miette!("{} is over the limit of 1 MiB. Shorten it.", path.display()));
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Expands `~`, and starts a relative path from the folder of the file that names it.

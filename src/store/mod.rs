@@ -6,7 +6,7 @@
 mod messages;
 mod outbox;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use messages::{Part, Shown};
 pub use outbox::Queued;

@@ -1,5 +1,6 @@
 use super::*;
 use crate::policy::tests::Case;
+use serde_json::Value;
 
 fn queue(store: &Store, along: Along, now: Timestamp, effect: Effect) {
     store.update(None, along, now, |draft| draft.effects.push(effect)).unwrap();
@@ -61,4 +62,31 @@ fn a_newer_format_is_refused_untouched() {
     let before = std::fs::read(file.path()).unwrap();
     assert!(Store::open(file.path()).err().unwrap().to_string().contains("format 99, from a newer Downbeat"));
     assert_eq!(std::fs::read(file.path()).unwrap(), before);
+}
+
+/// Whether all that was stored is still there. Fields may have been added.
+pub(crate) fn is_kept(stored: &Value, read: &Value) -> bool {
+    match (stored, read) {
+        (Value::Object(fields), _) => fields.iter().all(|(name, field)| is_kept(field, &read[name])),
+        (Value::Array(stored), Value::Array(read)) => {
+            stored.len() == read.len() && stored.iter().zip(read).all(|(a, b)| is_kept(a, b))
+        }
+        _ => stored == read,
+    }
+}
+
+#[test]
+fn a_database_of_format_1_opens_whole() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let db = Connection::open(file.path()).unwrap();
+    db.execute_batch(include_str!("../../fixtures/stored/database-1.sql")).unwrap();
+    let mut select = db.prepare("SELECT task FROM tasks ORDER BY id").unwrap();
+    let stored: Value = select
+        .query_map([], |row| Ok(decode::<Value>(&row.get::<_, String>(0)?).unwrap()))
+        .unwrap()
+        .flatten()
+        .collect();
+    let store = Store::open(file.path()).unwrap();
+    assert!(stored[3].is_object() && is_kept(&stored, &serde_json::json!(store.tasks())));
+    assert!(store.tasks().iter().all(|task| store.card_of(task.id()).unwrap().is_some()));
 }

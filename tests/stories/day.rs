@@ -1,6 +1,6 @@
 //! What every story needs: a world, a running Downbeat, and short words for what people do.
 
-pub use downbeat::demo::{ANA, BEN, BOT, Fault, GUEST, REVIEWER, Services, Step, text_of};
+pub use downbeat::demo::{ANA, BEN, BOT, Fault, GUEST, OUTSIDER, REVIEWER, Services, Step, text_of};
 use downbeat::demo::{Daemon, World};
 pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};

@@ -120,3 +120,16 @@ async fn a_message_that_slack_refuses_goes_as_plain_text() {
     });
     assert_eq!(day.thread_says(&key, "Your turn").await["blocks"], json!([]));
 }
+
+#[tokio::test]
+async fn a_flood_from_a_hook_is_cut_to_its_end_and_one_from_codex_is_refused() {
+    let mut day = Day::started(
+        "hooks.flood = {status = 'In Progress', run = 'yes | head -c 20000000; echo the end; exit 1', attempts = 1}",
+    )
+    .await;
+    let key = day.begin([]).await;
+    day.thread_says(&key, "y\nthe end").await;
+    day.stop(Signal::SIGTERM).await;
+    day.set("codex.command = 'sh -c \"read -r _; exec cat /dev/zero\"'");
+    assert!(day.refused(&["run"]).await.contains("a line may have 64 MiB"));
+}

@@ -119,7 +119,8 @@ async fn guests_and_bots_are_not_obeyed_unless_listed() {
     day.with(|it| it.slack.add(json!({"user": BEN, "bot_id": "B1", "thread_ts": card["ts"], "text": "From a bot"})));
     day.reply(&key, GUEST, "From a guest");
     day.with(|it| it.slack.click(GUEST, &card, "Done"));
-    day.until("two refusals", |it| it.slack.whispers.len() == 2).await;
+    day.reply(&key, OUTSIDER, "From elsewhere");
+    day.until("three refusals", |it| it.slack.whispers.len() == 3).await;
     day.whispers(GUEST, "Only full members").await;
     assert_eq!(day.with(|it| (it.linear.state_of(&key), it.linear.comments_on(&key).len())), ("In Progress".into(), 0));
 

@@ -36,7 +36,7 @@ async fn the_agent_finds_no_secret_and_writes_nowhere_else() {
         "{root}/x ~/x ../x {root}/data/mirrors/x {root}/data/private/x .git/hooks/pre-commit .git/config ~/.codex/config.toml"
     );
     let write = format!(
-        "for file in {places}; do (echo planted >> $file) 2>/dev/null; done; ls {root}/data/private ~/.codex/sessions; echo tried"
+        "for file in {places}; do (echo planted >> $file) 2>/dev/null; done; ls {root}/data/private ~/.codex/sessions; cat ~/.codex/*.sqlite | head -c 6; echo tried"
     );
     let key = day.begin([Step::run(&look), Step::run(&write)]).await;
 
@@ -46,6 +46,7 @@ async fn the_agent_finds_no_secret_and_writes_nowhere_else() {
         "{heard}"
     );
     assert_eq!(git(&day.path(""), "--version >/dev/null; grep -rlx planted . || true"), "");
+    assert!(!heard.contains("SQLite"));
     assert!(day.requests(&key)[0]["input"].to_string().contains("Always rhyme."));
 }
 

@@ -16,7 +16,7 @@ import { clock, drawBlock, element, mrkdwn } from "./blocks.js";
 const EMOJI = { "+1": "👍", "-1": "👎", eyes: "👀", white_check_mark: "✅" };
 /** @type {State} */
 let state = { people: {}, messages: [], whispers: [], issues: [], pulls: [] };
-/** The open thread. On a wide screen the first card's opens by itself. @type {string | null | undefined} */
+/** The open thread. On a wide screen the first issue's opens by itself. @type {string | null | undefined} */
 let thread;
 let atHome = false;
 
@@ -107,7 +107,7 @@ function draw() {
   const all = [...state.messages, ...whispers].sort((a, b) => a.ts.localeCompare(b.ts));
   const repliesTo = (/** @type {string} */ ts) => all.filter((message) => message.thread_ts === ts);
   const inChannel = all.filter((message) => !message.thread_ts || message.subtype === "thread_broadcast");
-  if (thread === undefined && innerWidth > 1100) thread = inChannel[0]?.ts;
+  if (thread === undefined && innerWidth > 1100) thread = inChannel.find((it) => it.text?.includes("] WEB-1 "))?.ts;
   if (atHome) {
     sync("messages", state.home?.blocks ?? [], (block) =>
       element("div", { className: "home" }, drawBlock(block, contextOf(undefined))),
