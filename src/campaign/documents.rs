@@ -109,7 +109,10 @@ pub fn criteria(quest_file: &str) -> Result<Vec<Criterion>, String> {
         let item =
             line.trim().split_once(char::is_whitespace).filter(|(mark, _)| is_item(mark)).map(|(_, item)| item.trim());
         let item = item.map(|item| item.trim_start_matches("[ ] ").trim_start_matches("[x] "));
-        let (id, rest) = item.and_then(|item| item.split_once(char::is_whitespace)).unwrap_or_default();
+        // A line that begins with an id is a criterion with any bullet, or none.
+        let unmarked = line.trim_start_matches(|c: char| !c.is_alphanumeric());
+        let entry = item.or((!line.starts_with(char::is_whitespace)).then_some(unmarked));
+        let (id, rest) = entry.and_then(|entry| entry.split_once(char::is_whitespace)).unwrap_or_default();
         let id = bare(bare(id).trim_end_matches([':', '.', '：'])).to_uppercase();
         let is_id = id.starts_with(|c: char| c.is_ascii_alphabetic()) && id.ends_with(|c: char| c.is_ascii_digit());
         if !is_id {
@@ -212,6 +215,8 @@ mod tests {
         assert_eq!(found, ["A1 [job] 速い - even offline", "A2 [manual] [looks](u) right", "A3 [job] [a link](u)"]);
         let text = "## Acceptance criteria\n- A1 <b> is <i>\n### More\n- A2 b\n## Acceptance criteria (errors)\n- A3 c";
         assert_eq!(Vec::from_iter(criteria(text).unwrap().into_iter().map(|it| it.text)), ["<b> is <i>", "b", "c"]);
+        let text = "## Acceptance criteria\nAll of these:\nA1 a\n  S3 too\n• A2 b\n・A3 c";
+        assert_eq!(Vec::from_iter(criteria(text).unwrap().into_iter().map(|it| it.text)), ["a S3 too", "b", "c"]);
         for (item, cause) in
             [("- It is fast", "has no id"), ("- A1 a\n- A1 b", "two criteria"), ("- A1 [test] a", "artifact")]
         {
