@@ -5,9 +5,12 @@ use std::{path::Path, process::Command, time::Instant};
 /// Of 500 quests, 400 land, 30 are under way and 70 are planned. The repository has 2,000 files.
 const SET_UP: &str = r#"
 git init -q -b main . && git config user.name Ana && git config user.email ana@acme.example
-for folder in $(seq 100); do mkdir -p src/$folder; for file in $(seq 20); do seq $file 200 > src/$folder/$file; done; done
-git add . && git commit -qm Begin && campaign init --name big
+git commit -q --allow-empty -m Begin && campaign init --name big
 for n in $(seq 500); do
+  if test $n = 401; then
+    for folder in $(seq 100); do mkdir -p src/$folder; for file in $(seq 20); do seq $file 200 > src/$folder/$file; done; done
+    git add src && git commit -qm Grow
+  fi
   campaign new q$n --title "Quest $n" --risk low --files "q$n/*" --check test=true --milestone M$((n / 50))
   printf '## Acceptance criteria\n- A1 It works\n' > .campaign/big/quests/q$n.md
   test $n -gt 430 && { git commit -qam criteria; continue; }

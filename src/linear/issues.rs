@@ -198,3 +198,21 @@ fn issue(node: issues::IssuesIssuesNodes) -> Issue {
         links: node.attachments.nodes.into_iter().map(|attachment| attachment.url).collect(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[tokio::test]
+    async fn a_list_without_end_is_refused() {
+        let page = json!({"nodes": [], "pageInfo": {"hasNextPage": true, "endCursor": "more"}});
+        let answer = axum::Json(json!({"data": {"issues": page, "comments": page}}));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(async || answer)).into_future());
+        let linear = Linear::new(net::client().unwrap(), url, "key".into(), String::new());
+        let failure = linear.changes(&[], Timestamp::UNIX_EPOCH).await.err().unwrap();
+        assert!(failure.to_string().contains("more than 200 pages"), "{failure}");
+    }
+}

@@ -41,7 +41,7 @@ fn a_result_is_reused_only_for_the_same_code_command_level_environment_and_toolc
         ("true", "--env A=1"),
         ("true", "--ref other=main"),
         ("true", "--force"),
-        ("echo >> ~/bin/tool", ""),
+        ("campaign wait; echo >> ~/bin/tool", ""),
         ("cp ~/bin/tool ~/bin/zig", ""),
         ("touch new; git add new; git commit -qm new", ""),
     ] {
