@@ -45,8 +45,8 @@ pub fn git(folder: &Path, arguments: &str) -> String {
 impl Day {
     /// With one project, `web`, and Downbeat not yet started.
     pub async fn new() -> Self {
-        // Outside the system's temporary folder, where Codex's sandbox lets agents write.
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        // Codex's sandbox lets agents write in /tmp, which the checkout may be in.
+        let folder = tempfile::tempdir_in(std::fs::canonicalize("/var/tmp").unwrap()).unwrap();
         let world = World::start(folder.path(), env!("CARGO_BIN_EXE_downbeat").as_ref(), 0).await.unwrap();
         let config = world.config(&real_codex().unwrap_or(world.stand_in_codex()));
         let mut day = Self { daemon: None, world, config, env: Vec::new(), _folder: folder };
