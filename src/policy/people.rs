@@ -40,7 +40,8 @@ impl Step<'_> {
             return self.snap_back(&person, format!("Another state was chosen after {}, and that stands.", to.name));
         }
         self.task.chosen_at = Some(at);
-        if self.task.moves.last().map_or(&issue.state, |last| &last.to).id != to.id {
+        // Even the state that we know it to be in is asked for, as the tracker may know better.
+        if self.task.moves.last().is_none_or(|last| last.to.id != to.id) {
             self.ask_move(Move { from: issue.state.id.clone(), to, at, mover: Mover::Person(person) });
         }
     }
