@@ -133,18 +133,3 @@ async fn a_flood_from_a_hook_is_cut_to_its_end_and_one_from_codex_is_refused() {
     day.set("codex.command = 'sh -c \"read -r _; exec cat /dev/zero\"'");
     assert!(day.refused(&["run"]).await.contains("a line may have 64 MiB"));
 }
-
-#[tokio::test]
-async fn a_choice_counts_even_if_the_card_shows_that_state_by_mistake() {
-    let mut day = Day::started("").await;
-    let key = day.begin([]).await;
-    day.move_to(&key, "Done");
-    day.thread_says(&key, "is Done").await;
-    day.settle().await;
-    day.stop(Signal::SIGTERM).await;
-    day.move_to(&key, "Backlog");
-    day.with(|it| it.linear.set(&key, "updatedAt", "2020-01-01T00:00:00Z".into()));
-    day.start().await;
-    day.choose(&key, "Done").await;
-    day.state(&key, "Done").await;
-}

@@ -132,6 +132,15 @@ fn a_persons_move_beats_a_hand_in_that_is_on_its_way() {
 }
 
 #[test]
+fn a_choice_goes_to_the_tracker_even_if_the_card_shows_that_state() {
+    let mut case = Case::in_review();
+    case.effects.clear();
+    case.tell(Event::Person(ana(), Wish::Select { state: "In Review".into(), at: case.now }));
+    assert!(case.effects.iter().any(|effect| matches!(effect, Effect::Tracker(TrackerWrite::Move(_)))));
+    assert_eq!((case.state(), case.task.snap_backs), ("In Review", 0));
+}
+
+#[test]
 fn a_choice_that_was_overtaken_in_the_tracker_is_dropped() {
     let mut case = Case::in_review();
     let chosen_at = case.now;
