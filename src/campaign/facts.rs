@@ -8,6 +8,7 @@ use super::{
     jobs::{Job, Request},
     messages, quoted,
     state::{Binding, Check, Lens, Quest, Risk, Status, Verdict},
+    task_writer,
 };
 use crate::model::{text::digest, *};
 use clap::ValueEnum;
@@ -17,7 +18,7 @@ impl Home {
     /// A quest and its sub-tasks, each as its branch and journal are named.
     pub(super) fn writers(&self, id: &str) -> Vec<String> {
         let tasks = self.state.quests.get(id).into_iter().flat_map(|quest| quest.tasks.keys());
-        [id.to_owned()].into_iter().chain(tasks.map(|task| format!("{id}--{task}"))).collect()
+        [id.to_owned()].into_iter().chain(tasks.map(|task| task_writer(id, task))).collect()
     }
 
     /// They are on the quest's branch, unless that is in another repository.
@@ -127,10 +128,10 @@ impl Home {
             let run = self.queue.run_of(&self.request(id, &ground, check, commit)?)?;
             facts.checks.extend(run.map(|run| (check.name.clone(), run)));
         }
-        for lens in Lens::value_variants().iter().filter(|lens| quest.acceptance(**lens).is_some()) {
-            facts.bindings.insert(*lens, self.binding(id, *lens, &ground, commit, &code)?);
-        }
         for lens in Lens::value_variants() {
+            if quest.acceptance(*lens).is_some() {
+                facts.bindings.insert(*lens, self.binding(id, *lens, &ground, commit, &code)?);
+            }
             let objects = |text: String| {
                 !documents::review(&text).is_ok_and(|it| it.verdict == Some(Verdict::Approve) && it.blocking.is_empty())
             };
@@ -143,10 +144,11 @@ impl Home {
     fn strays(&self, id: &str, quest: &Quest, ground: &Ground) -> Outcome<Vec<(String, String)>> {
         let mut strays = Vec::new();
         for (name, task) in quest.tasks.iter().filter(|(_, task)| task.dropped.is_none()) {
-            let Some(head) = ground.head_of(&self.branch(&format!("{id}--{name}"))) else { continue };
+            let writer = task_writer(id, name);
+            let Some(head) = ground.head_of(&self.branch(&writer)) else { continue };
             let commits =
                 std::iter::successors(ground.repository.find_commit(head).ok(), |commit| commit.parent(0).ok());
-            let begin = format!("campaign: begin {id}--{name}\n");
+            let begin = format!("campaign: begin {writer}\n");
             let mut changed = Changes::new();
             for commit in
                 commits.take_while(|it| it.message_bytes() != begin.as_bytes()).filter(|it| it.parent_count() == 1)
@@ -162,7 +164,7 @@ impl Home {
 
     fn unmerged(&self, id: &str, quest: &Quest, ground: &Ground, commit: Oid) -> Vec<(String, String)> {
         let open = quest.tasks.iter().filter(|(_, task)| task.dropped.is_none());
-        let branches = open.map(|(task, _)| (task.clone(), self.branch(&format!("{id}--{task}"))));
+        let branches = open.map(|(task, _)| (task.clone(), self.branch(&task_writer(id, task))));
         branches
             .filter(|(_, branch)| ground.head_of(branch).is_none_or(|head| !ground.contains(commit, head)))
             .collect()

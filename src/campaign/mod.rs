@@ -40,6 +40,11 @@ pub fn command(arguments: impl std::fmt::Display) -> String {
     format!("{}campaign {chosen}{arguments}", if is_called_by_name() { "" } else { "downbeat " })
 }
 
+/// What a sub-task's branch, work tree and journal are named after.
+pub fn task_writer(id: &str, task: &str) -> String {
+    format!("{id}--{task}")
+}
+
 pub fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
     Err(Failure::Refused(why.into()))
 }

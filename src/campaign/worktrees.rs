@@ -117,7 +117,7 @@ pub fn start_task(home: &mut Home, id: &str, task: &str, files: Option<Vec<Strin
         home.state.quests.insert(id.into(), quest);
         home.save(&format!("start {id}--{task}"), &[])?;
     }
-    home.open_worktree(id, &format!("{id}--{task}"), home.tip(id, None)?)
+    home.open_worktree(id, &super::task_writer(id, task), home.tip(id, None)?)
 }
 
 /// Removes the work trees, merged branches and build slot. Returns what it kept, and why.

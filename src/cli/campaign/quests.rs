@@ -105,7 +105,7 @@ impl Get {
     pub fn run(&self, home: &Home) -> Outcome<Report> {
         let (id, quest) = (&self.id, home.state.quest(&self.id)?);
         let (mut fields, writer) = match self.task.as_ref().map(|task| (task, quest.tasks.get(task))) {
-            Some((name, Some(task))) => (json!(task), format!("{id}--{name}")),
+            Some((name, Some(task))) => (json!(task), crate::campaign::task_writer(id, name)),
             Some((name, None)) => return refuse(format!("{id} has no sub-task {name}.")),
             None => (json!(quest), id.clone()),
         };
