@@ -54,6 +54,7 @@ fn a_review_that_does_not_hold_together_is_refused() {
 fn a_blocking_finding_is_confirmed_by_a_job_on_the_fix() {
     let camp = Camp::new("quest a; build a; review a CHANGES '| C1 | yes | defect | Wrong |'");
     let probe = camp.ok("campaign job submit --quest a -- grep -q fixed a/ok");
+    camp.exits(1, &format!("campaign wait {probe}"), "failed");
     let accept = format!("campaign accept a correctness --confirm c1={probe}");
     camp.refuses(&accept, "the code has not changed");
     camp.ok("on a 'echo fixed > a/ok; touch a/test'");
