@@ -10,6 +10,10 @@ pub fn now() -> Timestamp {
     Timestamp::now()
 }
 
+pub fn local() -> jiff::civil::DateTime {
+    jiff::tz::TimeZone::system().to_datetime(now())
+}
+
 #[cfg(test)]
 thread_local! {
     static SIMULATED: std::cell::Cell<Option<(Timestamp, tokio::time::Instant)>> = const { std::cell::Cell::new(None) };

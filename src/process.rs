@@ -37,6 +37,10 @@ pub fn mask(secret: &str) {
     }
 }
 
+pub fn is_masked(value: &str) -> bool {
+    MASKED.lock().unwrap_or_else(PoisonError::into_inner).contains(value.trim())
+}
+
 pub fn masked(text: String) -> String {
     let secrets = MASKED.lock().unwrap_or_else(PoisonError::into_inner);
     secrets

@@ -2,19 +2,18 @@
 
 use super::{
     Home, command,
-    documents::{self, Review},
     facts::own_changes,
     gate,
     home::Ground,
     jobs::JobState,
-    quests::{FIX_ROUNDS, fix_criteria},
+    quests::fix_criteria,
     refuse,
-    state::{self, Acceptance, Confirmation, Lens, Risk, Status, Verdict},
+    state::{self, Acceptance, Confirmation, Status},
 };
-use crate::model::*;
+use crate::model::{documents::Review, *};
 use git2::Oid;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Accept {
     pub id: String,
     #[arg(ignore_case = true)]
@@ -37,6 +36,12 @@ pub struct Accept {
     /// A remark to keep with the acceptance
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
+}
+
+impl Accept {
+    pub fn of(id: &str, lens: Lens) -> Self {
+        Self { id: id.into(), lens, ..Self::default() }
+    }
 }
 
 pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
@@ -71,9 +76,9 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
             return refuse(format!("{path} has been written, so the review cannot be waived. Deal with its findings."));
         }
         (_, Some(reason)) => quest.record(format!("waived the {lens} review"), reason),
-        (Some(text), None) if documents::review(&text).is_ok_and(|it| it.verdict == Some(Verdict::Reject)) => {
+        (Some(text), None) if documents::review(&text).is_ok_and(|it| it.verdict == Some(Ruling::Reject)) => {
             quest.acceptances.push(Acceptance {
-                verdict: Some(Verdict::Reject),
+                verdict: Some(Ruling::Reject),
                 voided_by: Some("a rejection".into()),
                 ..accepted
             });
@@ -94,12 +99,10 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
                 let is_same = gate::covers(&then, &accepted.binding, quest.risk);
                 let unseen = unseen_files(&ground, reviewed, commit)?;
                 match (review.verdict, &asked.fix_scope) {
-                    (Some(Verdict::Approve), _) if !is_same => {
+                    (Some(Ruling::Approve), _) if !is_same => {
                         return refuse("The code has changed since it was approved. Have it reviewed again.");
                     }
-                    _ if then.changes == accepted.binding.changes
-                        && review.blocking.iter().any(|(_, is_defect)| *is_defect) =>
-                    {
+                    _ if then.changes == accepted.binding.changes && review.blocking.iter().any(|it| it.is_defect) => {
                         return refuse("The review found a defect, and the code has not changed. Fix it first.");
                     }
                     _ if unseen.is_empty() => {}
@@ -112,17 +115,14 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
                 }
             }
             accepted.confirmed = confirmations(home, asked, &review, &ground, commit, reviewed)?;
-            accepted.blocking_defects = review.blocking.iter().filter(|(_, is_defect)| *is_defect).count();
+            accepted.blocking_defects = review.blocking.iter().filter(|it| it.is_defect).count();
             accepted.verdict = review.verdict;
         }
     }
-    let rounds = quest
-        .acceptances
-        .iter()
-        .chain([&accepted])
-        .filter(|it| it.lens == lens && it.verdict == Some(Verdict::Changes));
+    let rounds =
+        quest.acceptances.iter().chain([&accepted]).filter(|it| it.lens == lens && it.verdict == Some(Ruling::Changes));
     let rounds = std::collections::BTreeSet::from_iter(rounds.map(|it| it.binding.review.clone())).len();
-    if accepted.verdict == Some(Verdict::Changes) && rounds > FIX_ROUNDS.max(quest.fix_rounds) {
+    if accepted.verdict == Some(Ruling::Changes) && rounds > FIX_ROUNDS.max(quest.fix_rounds) {
         let Some(reason) = &asked.reason else {
             return refuse("After two rounds of fixes, plan again or ask the owner. To go on, add --reason.");
         };
@@ -142,14 +142,10 @@ pub fn accept(home: &mut Home, asked: &Accept) -> Outcome<Acceptance> {
 
 /// A review whose verdict agrees with its findings.
 fn sound(review: Review, asked: &Accept) -> Result<Review, String> {
-    let why = match (review.verdict, review.blocking.is_empty()) {
-        (None, _) => "It needs a line `Verdict: APPROVE`, `CHANGES` or `REJECT`.",
-        (Some(Verdict::Approve), false) => "It approves, but has blocking findings. Ask the reviewer which holds.",
-        (Some(Verdict::Approve), true) if !asked.confirm.is_empty() => "It approves, so there is nothing to --confirm.",
-        (Some(Verdict::Changes), true) => "It asks for changes, but no row under Findings is blocking.",
-        _ => return Ok(review),
-    };
-    Err(why.into())
+    match review.ruling()? {
+        Ruling::Approve if !asked.confirm.is_empty() => Err("It approves, so there is nothing to --confirm.".into()),
+        _ => Ok(review),
+    }
 }
 
 fn unseen_files(ground: &Ground, reviewed: Oid, commit: Oid) -> Outcome<String> {
@@ -171,7 +167,7 @@ fn confirmations(
     for typed in &asked.confirm {
         let (finding, jobs) = typed.split_once('=').unwrap_or((typed, ""));
         let finding = finding.trim().to_uppercase();
-        if !review.blocking.iter().any(|(own, _)| *own == finding) {
+        if !review.blocking.iter().any(|it| it.id == finding) {
             return refuse(format!("The review has no blocking finding {finding}. Write --confirm FINDING=JOB."));
         }
         for job in jobs.split(',').map(str::trim).filter(|job| !job.is_empty()) {
@@ -190,8 +186,8 @@ fn confirmations(
             });
         }
     }
-    let open = review.blocking.iter().filter(|(finding, _)| !confirmed.iter().any(|it| it.finding == *finding));
-    let open: Vec<String> = open.map(|(finding, _)| format!("--confirm {finding}=JOB")).collect();
+    let open = review.blocking.iter().filter(|open| !confirmed.iter().any(|it| it.finding == open.id));
+    let open: Vec<String> = open.map(|open| format!("--confirm {}=JOB", open.id)).collect();
     if open.is_empty() {
         Ok(confirmed)
     } else {

@@ -1,13 +1,13 @@
 //! Gathers what the gate decides on.
 
 use super::{
-    Home, command, documents, files,
+    Home, command,
     gate::{self, Facts},
     git::{Changes, FOLDER},
     home::Ground,
     jobs::{Job, Request},
     messages, quoted,
-    state::{Binding, Check, Lens, Quest, Risk, Status, Verdict},
+    state::{Binding, Check, Quest, Status},
     task_writer,
 };
 use crate::model::{text::digest, *};
@@ -133,7 +133,7 @@ impl Home {
                 facts.bindings.insert(*lens, self.binding(id, *lens, &ground, commit, &code)?);
             }
             let objects = |text: String| {
-                !documents::review(&text).is_ok_and(|it| it.verdict == Some(Verdict::Approve) && it.blocking.is_empty())
+                !documents::review(&text).is_ok_and(|it| it.verdict == Some(Ruling::Approve) && it.blocking.is_empty())
             };
             facts.objecting.extend(self.document(&self.review_path(id, *lens))?.is_some_and(objects).then_some(*lens));
         }

@@ -2,12 +2,10 @@
 
 use super::{
     command,
-    documents::{self, Criterion, Proof},
-    files,
     jobs::{Job, JobState},
-    state::{Binding, Lens, Quest, Risk, Status, words},
+    state::{Binding, Quest, Status},
 };
-use crate::model::text;
+use crate::model::{Criterion, Demand, Lens, Risk, documents, files, text, words};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -218,10 +216,10 @@ fn unproven(run: Option<&Job>, submit: String) -> Option<(String, String)> {
 pub fn evidence(criterion: &Criterion, facts: &Facts) -> Result<String, Gap> {
     let Criterion { id, proof, .. } = criterion;
     let wanted = match proof {
-        Proof::Job => format!("the id from `{}`", command(format!("job submit --quest {} -- COMMAND", facts.id))),
-        Proof::Artifact => "a committed `path`".into(),
-        Proof::Decision => "an ID from the plan's Decisions".into(),
-        Proof::Manual => "who checked what".into(),
+        Demand::Job => format!("the id from `{}`", command(format!("job submit --quest {} -- COMMAND", facts.id))),
+        Demand::Artifact => "a committed `path`".into(),
+        Demand::Decision => "an ID from the plan's Decisions".into(),
+        Demand::Manual | Demand::Any => "who checked what".into(),
     };
     let unmet = |why: &str| {
         gap(
@@ -251,11 +249,13 @@ pub fn evidence(criterion: &Criterion, facts: &Facts) -> Result<String, Gap> {
     let is_decided = |token: &str| decisions.iter().any(|decision| decision[0].eq_ignore_ascii_case(token));
     let missing = paths(&row).find(|path| !facts.artifacts.contains(*path));
     match (proof, missing) {
-        (Proof::Job, _) if documents::job_ids(&row).next().is_none() => Err(unmet("names no job")),
-        (Proof::Artifact, Some(path)) => Err(unmet(&format!("names {path}, which the commit lacks"))),
-        (Proof::Artifact, _) if paths(&row).next().is_none() => Err(unmet("names no path")),
-        (Proof::Decision, _) if !documents::tokens(&row).any(is_decided) => Err(unmet("names no decision of the plan")),
-        (Proof::Manual, _) => Ok(format!("manual: {row}")),
+        (Demand::Job, _) if documents::job_ids(&row).next().is_none() => Err(unmet("names no job")),
+        (Demand::Artifact, Some(path)) => Err(unmet(&format!("names {path}, which the commit lacks"))),
+        (Demand::Artifact, _) if paths(&row).next().is_none() => Err(unmet("names no path")),
+        (Demand::Decision, _) if !documents::tokens(&row).any(is_decided) => {
+            Err(unmet("names no decision of the plan"))
+        }
+        (Demand::Manual, _) => Ok(format!("manual: {row}")),
         _ => Ok(row),
     }
 }
@@ -283,20 +283,11 @@ pub fn review(quest: &Quest, lens: Lens, facts: &Facts) -> Result<&'static str, 
 
 /// Whether what was seen then is the code now. Below high risk, main may have been taken in.
 pub fn covers(then: &Binding, now: &Binding, risk: Risk) -> bool {
-    then.code == now.code || risk < Risk::High && then.changes == now.changes
+    then.code == now.code || risk.outlasts_a_merge() && then.changes == now.changes
 }
 
 pub fn owners_decision(id: &str, quest: &Quest, plan: &str, plan_path: &str) -> Option<Gap> {
-    let approves = |row: &Vec<String>| match &row[..] {
-        [_, _, decision, by, ..] => {
-            let by_owner = documents::tokens(by).any(|word| word.eq_ignore_ascii_case("owner"));
-            let words: Vec<String> = documents::tokens(decision).take(2).map(str::to_lowercase).collect();
-            by_owner
-                && matches!(&words[..], [verb, quest] if ["approve", "approved"].contains(&verb.as_str()) && quest == id)
-        }
-        _ => false,
-    };
-    let is_missing = quest.risk == Risk::Critical && !documents::rows(plan, "Decisions").iter().any(approves);
+    let is_missing = quest.risk == Risk::Critical && !documents::is_approved(plan, id);
     let fix =
         format!("ask the owner, and add `| ID | DATE | Approve {id} | owner | WHY |` to Decisions in {plan_path}");
     is_missing.then(|| gap(Kind::Owner, "It is critical, and the owner's approval is not on record.", fix))

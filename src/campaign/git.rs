@@ -132,6 +132,15 @@ impl Git {
         self.commit(merged.write()?, &[ours, theirs], message)
     }
 
+    /// An ordinary merge, unless it has conflicts.
+    pub fn merge_in(&self, ours: Oid, theirs: Oid, message: &str) -> Outcome<Option<Oid>> {
+        let [a, b] = [ours, theirs].map(|id| self.repository.find_commit(id));
+        let mut index = self.repository.merge_commits(&a?, &b?, None)?;
+        (!index.has_conflicts())
+            .then(|| self.commit(index.write_tree_to(&self.repository)?, &[ours, theirs], message))
+            .transpose()
+    }
+
     fn commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Outcome<Oid> {
         let author = self.repository.signature().or_else(|_| Signature::now("campaign", "campaign@localhost"))?;
         let parents = parents.iter().map(|id| self.repository.find_commit(*id)).collect::<Result<Vec<Commit>, _>>()?;

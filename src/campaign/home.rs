@@ -5,7 +5,7 @@ use super::{
     git::{self, FOLDER},
     jobs::Queue,
     refuse,
-    state::{Lens, PROGRAM, Quest, State, VERSION},
+    state::{PROGRAM, Quest, State, VERSION},
 };
 use crate::{model::*, settings::read_text};
 use git2::Oid;

@@ -1,7 +1,7 @@
 //! Landing. Main moves in one step, to exactly the code that was tested.
 
 use super::{
-    Home, ci, command, documents,
+    Home, ci, command,
     gate::{self, Facts, Gap, Kind, gap},
     git,
     home::Ground,
@@ -13,7 +13,7 @@ use crate::model::*;
 use git2::Oid;
 use serde::{Deserialize, Serialize};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Land {
     pub id: String,
     /// Land only the commits up to this one, as "May land early" allows
@@ -34,6 +34,12 @@ pub struct Land {
     /// Keep the work trees, branches and build slot
     #[arg(long)]
     keep: bool,
+}
+
+impl Land {
+    pub fn of(id: &str) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
 }
 
 pub enum Attempt {

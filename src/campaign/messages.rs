@@ -2,7 +2,7 @@
 
 use super::{
     Home, refuse,
-    state::{self, Entry, Quest, Status},
+    state::{Entry, Quest, Status},
 };
 use crate::model::*;
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ pub struct Message {
     pub is_closed: bool,
 }
 
-fn all(home: &Home) -> Outcome<Vec<Message>> {
+pub(super) fn all(home: &Home) -> Outcome<Vec<Message>> {
     Ok(home.note("messages")?.unwrap_or_default())
 }
 
@@ -44,6 +44,10 @@ pub fn send(home: &Home, to: Option<&str>, from: &str, text: &str) -> Outcome<Me
     {
         return refuse(format!("{id} is {status}, so nobody would read it. Write to its lead, {}:", home.name()));
     }
+    add(home, to, from, text, false)
+}
+
+pub(super) fn add(home: &Home, to: Option<&str>, from: &str, text: &str, is_closed: bool) -> Outcome<Message> {
     change(home, |messages| {
         let id = format!("msg-{}", messages.len() + 1);
         let message = Message {
@@ -51,8 +55,8 @@ pub fn send(home: &Home, to: Option<&str>, from: &str, text: &str) -> Outcome<Me
             to: to.map(String::from),
             from: from.into(),
             text: text.into(),
-            at: state::now(),
-            is_closed: false,
+            at: Timestamp::now(),
+            is_closed,
         };
         messages.push(message.clone());
         Ok(message)

@@ -5,9 +5,8 @@
 
 pub mod accept;
 mod ci;
-mod documents;
+pub mod driven;
 mod facts;
-pub mod files;
 pub mod gate;
 mod git;
 mod home;

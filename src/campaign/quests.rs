@@ -1,10 +1,10 @@
 //! Adding and changing quests.
 
 use super::{
-    Git, Home, command, documents, files, gate,
+    Git, Home, command, gate,
     home::write,
     refuse,
-    state::{self, Check, Quest, Status, word},
+    state::{self, Check, Quest, Status},
 };
 use crate::model::*;
 use std::collections::BTreeSet;
@@ -23,8 +23,6 @@ const KEYS: [&str; 12] = [
     "status",
     "reason",
 ];
-/// A third round of fixes means that the quest or its design is wrong.
-pub(super) const FIX_ROUNDS: usize = 2;
 
 #[derive(Default)]
 pub struct Edit {
@@ -117,7 +115,7 @@ pub fn set(home: &mut Home, id: &str, edit: &Edit) -> Outcome {
 }
 
 /// Adds those that are new. One that is fixed already changes only as a weakening.
-pub(super) fn fix_criteria<'a>(quest: &mut Quest, criteria: impl IntoIterator<Item = &'a documents::Criterion>) {
+pub(super) fn fix_criteria<'a>(quest: &mut Quest, criteria: impl IntoIterator<Item = &'a Criterion>) {
     for criterion in criteria {
         quest.criteria.entry(criterion.id.clone()).or_insert_with(|| criterion.wording());
     }

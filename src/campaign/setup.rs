@@ -24,6 +24,11 @@ const SKILL: [(&str, &str); 12] = embedded!(
 const SKILL_FOLDERS: [&str; 2] = [".agents/skills/campaign", ".claude/skills/campaign"];
 const AGENTS: [(&str, &str); 2] = embedded!("campaign-contributor.md" "campaign-reviewer.md");
 
+/// Whether the repository has that campaign, or any.
+pub fn is_there(folder: &Path, name: Option<&str>) -> Outcome<bool> {
+    Ok(home::names(&Git::open(folder)?.root)?.iter().any(|own| name.is_none_or(|name| name == own)))
+}
+
 /// With `skill`, it may be run again, to bring the skill up to date.
 pub fn init(folder: &Path, name: Option<String>, ci: Option<String>, skill: bool) -> Outcome<Home> {
     let (git, queue) = (Git::open(folder)?, Queue::open()?);

@@ -1,8 +1,7 @@
 //! The shape of `state.json`.
 
 use super::{jobs::Level, refuse};
-use crate::model::{Outcome, text};
-use clap::ValueEnum;
+use crate::model::{Lens, Outcome, Risk, Ruling, text, word, words};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
@@ -77,7 +76,7 @@ pub struct Acceptance {
     pub lens: Lens,
     pub at: Timestamp,
     /// `None` if the review was waived.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Ruling>,
     pub blocking_defects: usize,
     pub commit: String,
     pub binding: Binding,
@@ -141,31 +140,6 @@ impl FromStr for Check {
     }
 }
 
-/// One of an enum's names, in any letter case.
-pub fn word<T: ValueEnum>(typed: &str) -> Result<T, String> {
-    T::from_str(typed.trim(), true).map_err(|_| {
-        let names = T::value_variants().iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()));
-        format!("“{typed}” is not one of: {}", names.collect::<Vec<_>>().join(", "))
-    })
-}
-
-/// An enum that is written in lowercase, in files and on the command line.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$mark:meta])* $word:ident),* }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
-        #[serde(rename_all = "lowercase")]
-        pub enum $name { $($(#[$mark])* $word),* }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&format!("{self:?}").to_lowercase())
-            }
-        }
-    };
-}
-pub(super) use words;
-
 words!(Status {
     #[default]
     Planned,
@@ -174,27 +148,6 @@ words!(Status {
     Blocked,
     Dropped,
     Landed
-});
-words!(Risk {
-    Low,
-    #[default]
-    Normal,
-    High,
-    Critical
-});
-words!(Lens {
-    #[default]
-    Correctness,
-    Security,
-    Durability,
-    Design,
-    System
-});
-words!(Verdict {
-    Approve,
-    Changes,
-    #[default]
-    Reject
 });
 
 impl Status {
@@ -219,10 +172,7 @@ impl Status {
 impl Quest {
     /// The lenses that its risk calls for and that it lacks.
     pub fn missing_lenses(&self) -> Vec<Lens> {
-        let has_code_lens = self.lenses.iter().any(|lens| *lens < Lens::Design);
-        let code = (self.risk > Risk::Low && !has_code_lens).then_some(Lens::Correctness);
-        let design = (self.risk == Risk::Critical && !self.lenses.contains(&Lens::Design)).then_some(Lens::Design);
-        code.into_iter().chain(design).collect()
+        self.risk.missing_lenses(&self.lenses)
     }
 
     pub fn acceptance(&self, lens: Lens) -> Option<&Acceptance> {

@@ -1,7 +1,7 @@
 //! Queues a quest's checks.
 
 use super::{
-    Home, documents,
+    Home,
     jobs::{Job, Request},
     refuse,
     state::Check,

@@ -1,7 +1,7 @@
 //! Starting a quest on its branch, and clearing up after it.
 
 use super::{
-    Home, command, documents, files, gate, git,
+    Home, command, gate, git,
     home::{Ground, write},
     messages, quests, quoted, refuse,
     state::{Quest, Status, SubTask},
@@ -32,8 +32,8 @@ impl Home {
         }
     }
 
-    /// Makes whichever of the branch, the journal and the work tree is not there.
-    fn open_worktree(&self, id: &str, writer: &str, from: Oid) -> Outcome<PathBuf> {
+    /// Makes whichever of the branch and the journal is not there.
+    pub(super) fn open_branch(&self, id: &str, writer: &str, from: Oid) -> Outcome {
         let quest = self.state.quest(id)?;
         let (ground, branch, journal) = (self.ground(quest)?, self.branch(writer), self.journal_path(writer));
         let rows: String = quest
@@ -56,6 +56,12 @@ impl Home {
                 if files.is_empty() && id == writer { from } else { ground.commit_files(from, &files, &message)? };
             ground.repository.reference(&format!("refs/heads/{branch}"), start, false, &message)?;
         }
+        Ok(())
+    }
+
+    fn open_worktree(&self, id: &str, writer: &str, from: Oid) -> Outcome<PathBuf> {
+        self.open_branch(id, writer, from)?;
+        let (ground, branch) = (self.ground(self.state.quest(id)?)?, self.branch(writer));
         let path = self.worktree(&ground, writer);
         if !path.join(".git").exists() {
             git::run(
@@ -70,6 +76,11 @@ impl Home {
 
 /// Returns the work tree. For a quest that is under way, it only brings back what is missing.
 pub fn start(home: &mut Home, id: &str, files: Option<Vec<String>>, force: Option<&str>) -> Outcome<PathBuf> {
+    activate(home, id, files, force)?;
+    home.open_worktree(id, id, home.ground(home.state.quest(id)?)?.main_head()?)
+}
+
+pub(super) fn activate(home: &mut Home, id: &str, files: Option<Vec<String>>, force: Option<&str>) -> Outcome {
     let mut quest = home.state.quest(id)?.clone();
     if matches!(quest.status, Status::Dropped | Status::Landed) || quest.status.is_in_progress() && files.is_some() {
         return refuse(format!("{id} is {}. `{}` changes a quest.", quest.status, command(format!("set {id}"))));
@@ -102,7 +113,7 @@ pub fn start(home: &mut Home, id: &str, files: Option<Vec<String>>, force: Optio
         home.save(&format!("start {id}"), &[path])?;
         messages::tell_neighbours(home, id, &quest)?;
     }
-    home.open_worktree(id, id, home.ground(&quest)?.main_head()?)
+    Ok(())
 }
 
 pub fn start_task(home: &mut Home, id: &str, task: &str, files: Option<Vec<String>>) -> Outcome<PathBuf> {

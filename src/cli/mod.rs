@@ -2,9 +2,11 @@
 
 mod campaign;
 mod demo;
+mod logging;
 mod run;
 
 use clap::{Parser, Subcommand};
+use logging::start_logging;
 use miette::IntoDiagnostic;
 use std::{
     io::{IsTerminal, Write},
@@ -34,6 +36,13 @@ enum Command {
     /// End what a killed Downbeat left running
     #[command(hide = true)]
     Reap { family: String },
+    /// Run a job's command in its sandbox
+    #[command(hide = true)]
+    InCell {
+        cell: std::path::PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        script: String,
+    },
     /// Stand in for `codex app-server`
     #[command(hide = true)]
     StandInCodex {
@@ -49,7 +58,9 @@ enum Workflow {
 }
 
 pub fn main() -> miette::Result<ExitCode> {
-    if crate::campaign::is_called_by_name() && std::env::args_os().nth(1).is_none_or(|word| word != "reap") {
+    if crate::campaign::is_called_by_name()
+        && std::env::args_os().nth(1).is_none_or(|word| word != "reap" && word != "in-cell")
+    {
         return Ok(campaign::main(parse()));
     }
     // A path that is broken across lines cannot be copied.
@@ -64,6 +75,10 @@ pub fn main() -> miette::Result<ExitCode> {
         Command::Reap { family } => {
             crate::process::end_family(&family);
             Ok(())
+        }
+        Command::InCell { cell, script } => {
+            let code = block_on(async { crate::workspace::run_in_cell(&cell, &script).await.into_diagnostic() })?;
+            return Ok(u8::try_from(code).unwrap_or(1).into());
         }
         Command::StandInCodex { config } => {
             block_on(async { crate::demo::stand_in_codex(config).await.into_diagnostic() })
@@ -84,7 +99,7 @@ fn parse<T: Parser>() -> T {
 }
 
 /// One thread is plenty for waiting on others, and keeps memory small.
-fn block_on(work: impl Future<Output = miette::Result<()>>) -> miette::Result<()> {
+fn block_on<T>(work: impl Future<Output = miette::Result<T>>) -> miette::Result<T> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default()).into_diagnostic()?;
     let result = runtime.block_on(work);

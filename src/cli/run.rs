@@ -1,11 +1,6 @@
 use crate::{settings::Settings, supervisor::supervise};
-use miette::{IntoDiagnostic, WrapErr, miette};
+use miette::miette;
 use std::path::{Path, PathBuf};
-use tracing_appender::rolling::{RollingFileAppender, Rotation};
-use tracing_subscriber::{EnvFilter, fmt, prelude::*};
-
-/// How many days of logs are kept.
-const LOG_DAYS: usize = 7;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,7 +29,7 @@ pub async fn run(arguments: Arguments) -> miette::Result<()> {
         (workflows, config) => Settings::of_workflows(workflows, config)?,
     };
     let folders = crate::workspace::Folders::create(&settings.data_dir).map_err(|failure| miette!("{failure}"))?;
-    start_logging(&arguments.logs_root.unwrap_or(folders.private()).join("log"))?;
+    super::start_logging(&arguments.logs_root.unwrap_or(folders.private()).join("log"), true)?;
     let mut projects = settings.project_names().into_iter().filter_map(|name| settings.project(&name).ok());
     if arguments.port.is_some() || settings.dashboard().is_some() || projects.any(|project| project.listen.is_some()) {
         tracing::warn!("This version has no dashboard or HTTP API, so nothing listens on the port that was asked for.");
@@ -42,19 +37,4 @@ pub async fn run(arguments: Arguments) -> miette::Result<()> {
     supervise(settings, super::stop_signal()?).await.map_err(|failure| miette!("{failure}"))?;
     tracing::info!("Downbeat has stopped");
     Ok(())
-}
-
-fn start_logging(folder: &Path) -> miette::Result<()> {
-    let files = RollingFileAppender::builder()
-        .rotation(Rotation::DAILY)
-        .filename_prefix("downbeat")
-        .filename_suffix("log")
-        .max_log_files(LOG_DAYS);
-    let files = std::fs::create_dir_all(folder).into_diagnostic().and_then(|()| files.build(folder).into_diagnostic());
-    let files = files.wrap_err_with(|| format!("The log cannot be written in {}", folder.display()))?;
-    let filter = EnvFilter::try_from_env("DOWNBEAT_LOG").unwrap_or_else(|_| EnvFilter::new("downbeat=info"));
-    let terminal = fmt::layer().with_target(false).with_ansi(super::is_terminal()).with_writer(std::io::stderr);
-    // The files come first, or they would get the terminal's colours in their spans.
-    let files = fmt::layer().with_target(false).with_ansi(false).with_writer(files);
-    tracing_subscriber::registry().with(filter).with(files).with(terminal).try_init().into_diagnostic()
 }

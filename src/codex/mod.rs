@@ -6,15 +6,16 @@ mod thread;
 
 pub use events::{Event, Request};
 pub use profile::{Profile, codex_home};
-pub use thread::{Input, ThreadOptions};
+pub use thread::{Input, Model, ThreadOptions};
 
 use crate::{
     model::*,
     process::{Child, Output, Tail, masked},
 };
+use base64::prelude::*;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::{collections::HashMap, io::Write, path::Path, time::Duration};
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
@@ -154,17 +155,36 @@ impl Codex {
         const KEEP_TAIL: &str = r#"log=$(mktemp) || exit; script=$1; shift; sh -c "$script" sh "$@" >"$log" 2>&1 </dev/null; code=$?; tail -c 60000 "$log"; rm -f "$log"; exit $code"#;
         let command: Vec<&str> =
             ["sh", "-c", KEEP_TAIL, "sh", script].into_iter().chain(arguments.iter().copied()).collect();
-        let params = json!({
-            "command": command,
-            "cwd": folder.to_string_lossy(),
-            "env": Value::from_iter(hidden.iter().map(|name| (name, Value::Null))),
-            "permissionProfile": profile::OWN,
-            "timeoutMs": limit.as_millis() as u64,
-        });
+        let mut params = exec_params(&command, folder, hidden);
+        params["timeoutMs"] = (limit.as_millis() as u64).into();
         let done = self.call_within("command/exec", params, limit + START_TIMEOUT).await?;
         let printed = |stream: &str| done[stream].as_str().unwrap_or_default().to_owned();
         let code = done["exitCode"].as_i64().filter(|code| *code != 124).map(|code| code as i32);
         Ok(Output { code, stdout: printed("stdout"), stderr: printed("stderr") })
+    }
+
+    /// As `exec`, with no limit of time, and printing the output as it comes. Returns the exit code.
+    pub async fn stream(&mut self, script: &str, folder: &Path, hidden: &[String]) -> Outcome<i32> {
+        let mut params = exec_params(&["sh", "-c", "exec sh -c \"$0\" 2>&1 </dev/null", script], folder, hidden);
+        self.last_id += 1;
+        params["processId"] = self.last_id.to_string().into();
+        ["streamStdoutStderr", "disableOutputCap", "disableTimeout"]
+            .into_iter()
+            .for_each(|flag| params[flag] = true.into());
+        self.write(json!({"id": self.last_id, "method": "command/exec", "params": params})).await?;
+        loop {
+            let message = self.read().await?;
+            let printed = BASE64_STANDARD.decode(message["params"]["deltaBase64"].as_str().unwrap_or_default());
+            let mut out = std::io::stdout();
+            out.write_all(&printed.unwrap_or_default())
+                .and_then(|()| out.flush())
+                .during("The log could not be written")?;
+            if message["id"] == self.last_id && message["method"].is_null() {
+                let refusal =
+                    || Failure::Refused(format!("Codex refused command/exec: {}", message["error"]["message"]));
+                return message["result"]["exitCode"].as_i64().map(|code| code as i32).ok_or_else(refusal);
+            }
+        }
     }
 
     /// Gives Codex a moment to save its thread and end its commands.
@@ -173,4 +193,13 @@ impl Codex {
         drop(stdin);
         let _too_slow = timeout(Duration::from_secs(2), async { tokio::join!(child.0.wait(), stdout.count()) }).await;
     }
+}
+
+fn exec_params(command: &[&str], folder: &Path, hidden: &[String]) -> Value {
+    json!({
+        "command": command,
+        "cwd": folder.to_string_lossy(),
+        "env": Value::from_iter(hidden.iter().map(|name| (name, Value::Null))),
+        "permissionProfile": profile::OWN,
+    })
 }

@@ -12,10 +12,19 @@ pub struct ThreadOptions<'a> {
     pub full_access: bool,
     /// Variables that Codex needs but its commands must not see.
     pub hidden: &'a [String],
+    pub model: Model,
     pub instructions: String,
     pub tools: Vec<Value>,
     /// Leaves no trace in the user's history.
     pub ephemeral: bool,
+}
+
+/// What is not set is as the user's own Codex settings have it.
+#[derive(Debug, Default, PartialEq)]
+pub struct Model {
+    pub name: Option<String>,
+    pub provider: Option<String>,
+    pub effort: Option<String>,
 }
 
 /// One message to the model.
@@ -39,6 +48,10 @@ impl Codex {
             "developerInstructions": Some(options.instructions).filter(|text| !text.is_empty()),
             "config": {"tools.update_plan.enabled": true, "shell_environment_policy.exclude": hidden},
         });
+        (params["model"], params["modelProvider"]) = (json!(options.model.name), json!(options.model.provider));
+        if let Some(effort) = options.model.effort {
+            params["config"]["model_reasoning_effort"] = effort.into();
+        }
         if options.full_access {
             params["sandbox"] = "danger-full-access".into();
         }

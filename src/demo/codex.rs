@@ -3,6 +3,7 @@
 //! It has no sandbox, so it is fit only for commands that the demo and the tests wrote themselves.
 
 use super::{items, push, string};
+use base64::prelude::*;
 use serde_json::{Value, json};
 use std::{cell::RefCell, io::Write, path::PathBuf, process::Stdio, rc::Rc};
 use tokio::{
@@ -55,12 +56,15 @@ impl Server {
             Some("initialized") => return,
             Some("initialize" | "config/read") => Ok(json!({})),
             Some("account/read") => Ok(json!({"account": null, "requiresOpenaiAuth": false})),
-            Some("command/exec") => Ok(self
-                .exec(
-                    items(&params["command"]).map(string).collect(),
-                    params["env"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect(),
-                )
-                .await),
+            Some("command/exec") => {
+                let hidden = params["env"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+                let mut done = self.exec(items(&params["command"]).map(string).collect(), hidden.collect()).await;
+                if params["streamStdoutStderr"] == true {
+                    let printed = BASE64_STANDARD.encode(string(&done["stdout"].take()));
+                    send(json!({"method": "command/exec/outputDelta", "params": {"deltaBase64": printed}}));
+                }
+                Ok(done)
+            }
             Some("thread/start" | "thread/resume") => self.open(params),
             Some(method @ ("turn/start" | "turn/steer")) => self.take_input(method, params),
             Some(other) => Err(format!("unknown method {other}")),
@@ -100,7 +104,8 @@ impl Server {
                 .and_then(|saved| serde_json::from_slice(&saved).ok())
                 .ok_or(format!("no rollout found for thread id {id}"))?,
         };
-        thread["options"] = params.clone();
+        (thread["options"], thread["model"]) = (params.clone(), params["model"].clone());
+        thread["reasoning"] = json!({"effort": params["config"]["model_reasoning_effort"]});
         let opened = json!({"thread": {"id": thread["id"]}, "activePermissionProfile": params["sandbox"].is_null().then(|| json!({"id": "downbeat"}))});
         self.0.borrow_mut().thread = thread;
         Ok(opened)

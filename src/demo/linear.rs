@@ -33,6 +33,7 @@ pub struct Linear {
     pub comments: Vec<Value>,
     /// Each has an `id`, a `type`, and the ids `issueId` and `relatedIssueId`.
     pub relations: Vec<Value>,
+    pub labels: Vec<Value>,
     pub uploads: BTreeMap<String, Vec<u8>>,
     pub points: f64,
     pub key_is_revoked: bool,
@@ -87,6 +88,7 @@ impl Linear {
             "url": format!("https://linear.app/acme/issue/{key}"), "branchName": format!("ana/{branch}"), "priority": 0.0,
             "createdAt": now(), "updatedAt": now(), "state": state, "team": {"id": team["id"]},
             "project": {"id": input["projectId"]}, "creator": user("Ana"),
+            "labels": self.labels.iter().filter(|label| items(&input["labelIds"]).any(|id| *id == label["id"])).collect::<Vec<_>>(),
         });
         insert(&mut self.issues, issue, "Issue").map(|()| key)
     }
@@ -112,6 +114,10 @@ impl Linear {
         let team = self.teams.iter().find(|it| it["id"] == team)?;
         let state = items(&team["states"]).find(|it| it["name"] == state || it["id"] == state)?.clone();
         self.set(key, "state", state)
+    }
+
+    pub fn label(&mut self, key: &str, name: &str) -> Option<()> {
+        self.set(key, "labels", json!([{"name": name}]))
     }
 
     pub fn block(&mut self, blocker: &str, blocked: &str) -> Option<()> {
@@ -163,6 +169,23 @@ impl Linear {
             "viewer" => return Ok(user("Ana")),
             "teams" => return Ok(chosen(&self.teams).into()),
             "projects" => return Ok(chosen(&self.projects).into()),
+            "issueLabels" => {
+                return Ok(self
+                    .labels
+                    .iter()
+                    .filter(|label| {
+                        string(&label["name"])
+                            .to_lowercase()
+                            .contains(string(&arguments["filter"]["name"]["containsIgnoreCase"]))
+                    })
+                    .cloned()
+                    .collect());
+            }
+            "issueLabelCreate" => insert(
+                &mut self.labels,
+                json!({"id": input["id"], "name": input["name"], "team": {"id": input["teamId"]}}),
+                "IssueLabel",
+            )?,
             "comments" => return Ok(chosen(&self.comments).into()),
             "issues" => {
                 let is_listed = |issue: &&Value| arguments["includeArchived"] == true || issue["archivedAt"].is_null();

@@ -23,6 +23,8 @@ pub enum Step {
         title: String,
         summary: String,
         fixed: bool,
+        /// Further arguments.
+        more: Value,
     },
     /// Ends the turn.
     Say(String),
@@ -39,7 +41,19 @@ impl Step {
     }
 
     pub fn submit(title: &str) -> Self {
-        Self::Submit { title: title.into(), summary: format!("{title}, with a test."), fixed: true }
+        Self::submit_with(title, json!({}))
+    }
+
+    pub fn submit_with(title: &str, more: Value) -> Self {
+        Self::Submit { title: title.into(), summary: format!("{title}, with a test."), fixed: true, more }
+    }
+
+    /// A reviewer's last message, with that blocking finding or none.
+    pub fn review(objection: Option<&str>) -> Self {
+        let table = "## Findings\n\n| ID | Blocking | Kind | Finding |\n|---|---|---|---|";
+        Self::Say(objection.map_or("Verdict: APPROVE".into(), |text| {
+            format!("Verdict: CHANGES\n\n{table}\n| C1 | yes | defect | {text} |")
+        }))
     }
 
     pub fn say(text: &str) -> Self {
@@ -129,13 +143,15 @@ async fn respond(State(shared): State<Shared>, headers: HeaderMap, Json(mut requ
                     .into_response();
             }
             Step::Call(name, arguments) => call(name, arguments),
-            Step::Submit { title, summary, fixed } => {
+            Step::Submit { title, summary, fixed, mut more } => {
                 let reply = if fixed { "Fixed, with a test." } else { "This is intended, so I left it." };
                 let labels =
                     heard.lines().filter_map(|line| line.strip_prefix("## ")?.split_once(':')).map(|(label, _)| label);
                 let answers: Vec<Value> =
                     labels.map(|label| json!({"finding": label, "fixed": fixed, "reply": reply})).collect();
-                call("submit", json!({"title": title, "body": summary, "summary": summary, "answers": answers}))
+                (more["title"], more["body"], more["summary"]) = (title.into(), summary.clone().into(), summary.into());
+                more["answers"] = answers.into();
+                call("submit", more)
             }
             Step::Say(text) => {
                 json!({"type": "message", "role": "assistant", "id": format!("m{id}"), "content": [{"type": "output_text", "text": text}]})

@@ -34,6 +34,8 @@ pub(super) fn set_up(world: &World, config: &mut toml::Table) -> std::io::Result
             name,
             &files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>(),
         )?;
+        let project = config.get_mut("projects").and_then(|all| all.get_mut(name)?.as_table_mut());
+        project.map(|project| project.insert("checks".into(), toml::toml! { test = "sh test.sh" }.into()));
     }
     world.with(|it| {
         it.model.improvise = Some(agent);
@@ -42,6 +44,7 @@ pub(super) fn set_up(world: &World, config: &mut toml::Table) -> std::io::Result
             let project = key.split('-').next().unwrap_or_default().to_lowercase();
             it.linear.add_issue(&project, string(&issue["title"]), string(&issue["description"]), state);
             it.linear.block(string(&issue["blocked_by"]), key);
+            issue["label"].as_str().map(|label| it.linear.label(key, label));
         }
     });
     Ok(())
@@ -49,16 +52,23 @@ pub(super) fn set_up(world: &World, config: &mut toml::Table) -> std::io::Result
 
 /// What the agent does next. What people typed never reaches its commands, as it has no sandbox.
 fn agent(key: &str, request: &Value) -> Vec<Step> {
-    let (sample, inputs) = (sample(key), inputs(request));
+    let (sample, inputs) = (sample(key.trim_end_matches("-review")), inputs(request));
     let has = |text: &str| inputs.iter().any(|input| input.contains(text));
+    if key.ends_with("-review") {
+        let objection = sample["objection"].as_str().filter(|_| !has("* 108 + 50"));
+        return vec![Step::Think(BEAT), Step::review(objection)];
+    } else if key.ends_with("-plan") {
+        return plan(key);
+    }
     let last = inputs.last().map_or("", String::as_str);
     let question = &sample["question"];
     if question.is_object() && !has("The question has been posted") {
         let ask = Step::Call("ask", json!({"question": question["text"], "options": question["options"]}));
         return vec![Step::run("cat README.md"), Step::Think(BEAT), ask, Step::say("I have asked how to round.")];
     }
-    let (is_first, has_findings) = (!has("Submitted as"), last.contains("has findings for you"));
-    if !is_first && !has_findings {
+    let (is_first, has_findings) = (!has("It is at the gate"), last.contains("has findings for you"));
+    let is_returned = last.contains("Your submission was not published") || last.contains("criteria were edited");
+    if !is_first && !has_findings && !is_returned {
         return vec![
             Step::Think(BEAT),
             Step::say(
@@ -66,9 +76,18 @@ fn agent(key: &str, request: &Value) -> Vec<Step> {
             ),
         ];
     }
-    let is_scripted = is_first || last.contains("chatgpt-codex-connector") || last.contains("The check");
+    let is_scripted = is_first || is_returned || last.contains("chatgpt-codex-connector") || last.contains("The check");
     let stand_by = "git fetch -q origin; git merge -q -X ours --no-edit origin/main; date >> NOTES.md";
-    let work = sample[if is_first { "work" } else { "fix" }].as_str().filter(|_| is_scripted).unwrap_or(stand_by);
+    let work = sample[if is_first {
+        "work"
+    } else if is_returned {
+        "mend"
+    } else {
+        "fix"
+    }]
+    .as_str()
+    .filter(|_| is_scripted)
+    .unwrap_or(stand_by);
     let title = sample["commit"].as_str().map_or(format!("chore: take note of {key}"), String::from);
     let summary =
         sample["summary"].as_str().unwrap_or("The demo's scripted agent only adds a line to `NOTES.md`.").into();
@@ -93,8 +112,21 @@ fn agent(key: &str, request: &Value) -> Vec<Step> {
         "git add -A && git commit -qm '{}'",
         if is_first { &title } else { "fix: address the review" }
     ));
-    steps.extend([plan(2), commit, Step::Submit { title, summary, fixed: true }, Step::say("Submitted.")]);
+    let submit = Step::Submit { title, summary, fixed: true, more: json!({"evidence": sample["evidence"]}) };
+    steps.extend([plan(2), commit, submit, Step::say("Submitted.")]);
     steps
+}
+
+fn plan(key: &str) -> Vec<Step> {
+    let piece = |id: &str, title: &str, needs: &[&str]| json!({"id": id, "title": title, "description": "Add a line to NOTES.md.", "criteria": ["NOTES.md has a new line"], "risk": "low", "needs": needs});
+    let issues = [piece("first", "Take the first step", &[]), piece("second", "Take the second step", &["first"])];
+    let summary =
+        format!("I am only a script, so every {key} looks like this. Try `downbeat demo --codex` for a real agent.");
+    vec![
+        Step::Think(BEAT),
+        Step::Call("propose", json!({"summary": summary, "issues": issues})),
+        Step::say("Proposed."),
+    ]
 }
 
 /// Plays CI and Codex's reviewer on each new head. A sample's finding comes on its first.

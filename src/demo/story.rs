@@ -98,6 +98,20 @@ impl Teller {
         if !headline.contains("Your turn") {
             self.print(key, &card, headline.split(": ").next().unwrap_or_default());
         }
+        // The timeline says why the gate sent the work back, and the card what the work has to show.
+        let timeline = thread.iter().map(text_of).find(|text| text.starts_with("*Timeline*")).unwrap_or_default();
+        let returns = timeline.lines().filter_map(|line| Some(line.split_once("↩️")?.1)).map(|why| format!("↩️{why}"));
+        let sheet = text_of(&card);
+        let rows = sheet
+            .lines()
+            .skip_while(|line| !line.starts_with("*Evidence*"))
+            .skip(1)
+            .filter(|row| row.contains(':') && !row.contains("Check:"));
+        for line in returns.chain(rows.map(|row| format!("   {row}"))) {
+            if self.done.insert(format!("{key} {}", line.split(':').next().unwrap_or_default())) {
+                self.line(key, &plain(&line));
+            }
+        }
         for message in thread.iter().filter(|message| !text_of(message).starts_with("*Timeline*")) {
             let text =
                 text_of(message).lines().take(2).filter(|line| !line.starts_with('*')).collect::<Vec<_>>().join(" — ");
@@ -140,9 +154,6 @@ impl Teller {
 fn plain(mrkdwn: &str) -> String {
     let named = PEOPLE
         .iter()
-        .fold(mrkdwn.replace('*', ""), |text, (id, name)| text.replace(&format!("<@{id}>"), &format!("@{name}")));
-    let parts = named.split('<').map(|part| {
-        part.split_once('|').filter(|_| part.contains('>')).map_or(part, |(_, label)| label).replacen('>', "", 1)
-    });
-    parts.collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+        .fold(mrkdwn.to_owned(), |text, (id, name)| text.replace(&format!("<@{id}>"), &format!("@{name}")));
+    crate::view::plain(&named)
 }

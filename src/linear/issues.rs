@@ -1,6 +1,6 @@
 //! Reading issues and their comments.
 
-use super::{Linear, query, query::*, state, task_id, writes::is_own};
+use super::{Linear, query, query::*, risk_label, state, task_id, writes::is_own};
 use crate::{model::*, net};
 use jiff::Timestamp;
 
@@ -191,7 +191,16 @@ fn issue(node: issues::IssuesIssuesNodes) -> Issue {
         team: node.team.id,
         project: node.project.map(|project| project.id),
         archived: node.archived_at.is_some() || node.trashed == Some(true),
-        labels: node.labels.nodes.into_iter().map(|label| label.name).collect(),
+        labels: node
+            .labels
+            .nodes
+            .into_iter()
+            .flat_map(|label| {
+                let grouped = risk_label(&label.name, label.parent.as_ref().map(|group| group.name.as_str()));
+                [label.name].into_iter().chain(grouped)
+            })
+            .collect(),
+        terms: None,
         assignee: node.assignee.map(|user| user.id),
         creator_email: node.creator.map(|user| user.email),
         blockers: blockers.collect(),

@@ -30,8 +30,8 @@ mod query {
         )*};
     }
 
-    operations!(Project Teams Automation Changes InStates Issues Lookup Dependents Comments);
-    operations!(SetState CreateIssue Relate CreateComment UpdateComment Attach Upload);
+    operations!(Project Teams Automation Changes InStates Issues Lookup Dependents Comments Labels);
+    operations!(SetState CreateIssue CreateLabel Relate CreateComment UpdateComment Attach Upload);
 }
 
 pub struct Linear {
@@ -107,6 +107,11 @@ fn errors(body: &Value) -> impl Iterator<Item = &Value> {
 
 fn has_code(body: &Value, code: &str) -> bool {
     errors(body).any(|error| error["extensions"]["code"] == code)
+}
+
+/// “High” in a group called “Risk” says nothing without its group.
+fn risk_label(name: &str, group: Option<&str>) -> Option<String> {
+    Some(format!("{}/{name}", group?)).filter(|label| Risk::of_label(label).is_some())
 }
 
 fn state(id: String, name: String, kind: &str) -> State {

@@ -36,6 +36,7 @@ pub struct NewIssue<'a> {
     pub state: &'a str,
     pub title: &'a str,
     pub description: &'a str,
+    pub label: Option<String>,
 }
 
 /// A collision with the id means that an earlier try worked.
@@ -68,6 +69,7 @@ impl Linear {
             state_id: Some(issue.state.into()),
             title: Some(text::line(issue.title, 255)),
             description: Some(issue.description.into()),
+            label_ids: issue.label.map(|label| vec![label]),
         };
         created(
             self.call::<CreateIssue>(create_issue::Variables { input }).await.map(|answer| answer.issue_create.success),
@@ -75,6 +77,23 @@ impl Linear {
         self.issue(&task_id(&id))
             .await?
             .ok_or_else(|| Failure::Passing("Linear does not show the new issue yet.".into()))
+    }
+
+    /// The id of the team's label for that risk, which is made if there is none.
+    pub async fn label_for(&self, team: &str, risk: Risk) -> Outcome<String> {
+        let known = self.call::<Labels>(labels::Variables { word: risk.to_string() }).await?.issue_labels.nodes;
+        let fits = |label: &labels::LabelsIssueLabelsNodes| {
+            let grouped = super::risk_label(&label.name, label.parent.as_ref().map(|group| group.name.as_str()));
+            Risk::of_label(grouped.as_ref().unwrap_or(&label.name)) == Some(risk)
+                && label.team.as_ref().is_none_or(|own| own.id == team)
+        };
+        if let Some(label) = known.into_iter().find(fits) {
+            return Ok(label.id);
+        }
+        let (id, name) = (uuid::Uuid::new_v4().to_string(), format!("risk:{risk}"));
+        let input = create_label::IssueLabelCreateInput { id: Some(id.clone()), name, team_id: Some(team.into()) };
+        succeeded(self.call::<CreateLabel>(create_label::Variables { input }).await?.issue_label_create.success)
+            .map(|()| id)
     }
 
     pub async fn relate(&self, from: &TaskId, to: &TaskId, blocks: bool) -> Outcome {

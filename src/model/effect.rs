@@ -14,6 +14,18 @@ pub enum Effect {
     Announce(Notice),
     /// Saves unpushed work and removes the workspace.
     Clear,
+    /// Runs a command as a job on that commit.
+    Prove {
+        commit: String,
+        name: String,
+        command: String,
+    },
+    /// Files a plan's issues, and with `start` has them worked on.
+    File {
+        proposal: Proposal,
+        start: bool,
+        by: String,
+    },
     /// Finds out who is called when nobody is assigned.
     FindOwner,
     /// Runs the status hook of that name.
@@ -85,7 +97,8 @@ impl Effect {
     pub fn lane(&self) -> String {
         match self {
             Self::Obey(heard) => format!("heard/{}", heard.user),
-            Self::Tracker(_) => "tracker".into(),
+            Self::Tracker(_) | Self::File { .. } => "tracker".into(),
+            Self::Prove { command, .. } => format!("job/{}", text::digest(command)),
             Self::Forge(_) => "forge".into(),
             // Apart, so that a question never queues behind a slow upload or a rationed reaction.
             Self::Chat(ChatWrite::React { .. }) => "reactions".into(),

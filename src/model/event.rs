@@ -21,6 +21,22 @@ pub enum Event {
         link: PullRef,
         submission: Submission,
     },
+    /// Without an `end`, the job was called off.
+    JobEnded {
+        commit: String,
+        command: String,
+        end: Option<JobEnd>,
+    },
+    /// The base had moved, so this merge has to pass the gate instead.
+    BroughtUpToDate {
+        commit: String,
+        /// The files that the submission changes are as they were.
+        is_same_change: bool,
+    },
+    Landed(Submission),
+    /// What keeps it from landing is for a person to mend.
+    Stuck(String),
+    Filed(Vec<Related>),
     Shared {
         caption: String,
         url: String,
@@ -48,6 +64,11 @@ pub enum Wish {
     Unassign(Person),
     /// Hands over an issue that is already under way.
     Adopt,
+    /// `what` names a check, or is `review`.
+    Waive {
+        what: String,
+        reason: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,7 +113,11 @@ pub enum AgentEvent {
     /// An urgent word for people, in the middle of a turn.
     Said(String),
     UsedGrant(String),
+    /// Found these criteria in a description that marks none.
+    Quoted(Vec<Criterion>),
     Submitted(Submission),
+    Reviewed(Lens, Reading),
+    Proposed(Proposal),
     /// Called the tracker itself, with these texts.
     CalledTracker(Vec<String>),
     TurnEnded(TurnEnd),
@@ -126,13 +151,21 @@ impl From<Failure> for RunFailure {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Submission {
     pub commit: String,
     pub title: String,
     pub body: String,
     pub summary: String,
     pub answers: Vec<Answer>,
+    /// Each with its criterion's id.
+    pub evidence: Vec<(String, Evidence)>,
+    /// What the agent says that the risk is, and what the project's path rules say.
+    pub risk: Option<Risk>,
+    pub risk_of_paths: Option<Risk>,
+    /// Set once it has passed the gate, if there is anything to show.
+    pub sheet: Option<Sheet>,
 }
 
 /// The agent's answer to one finding.

@@ -64,8 +64,25 @@ pub enum Press {
 pub enum Action {
     Stop,
     Continue,
-    StartOver { take: u32 },
-    Merge { head: String },
-    Answer { question: String, option: usize },
-    SendToAgent { note: String },
+    StartOver {
+        take: u32,
+    },
+    Merge {
+        head: String,
+    },
+    Answer {
+        question: String,
+        option: usize,
+    },
+    SendToAgent {
+        note: String,
+    },
+    /// Critical work, as its criteria read when the button was drawn.
+    Approve {
+        criteria: String,
+    },
+    File {
+        version: String,
+        start: bool,
+    },
 }

@@ -1,4 +1,4 @@
-use super::text::same_name;
+use super::{Terms, text::same_name};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,10 @@ pub struct TaskId(pub String);
 impl TaskId {
     pub fn new(source: &str, id: &str) -> Self {
         Self(format!("{source}:{id}"))
+    }
+
+    pub fn source(&self) -> &str {
+        self.0.split(':').next().unwrap_or_default()
     }
 
     pub fn at_source(&self) -> &str {
@@ -42,6 +46,7 @@ pub struct Issue {
     pub blockers: Vec<Related>,
     /// The addresses attached to it.
     pub links: Vec<String>,
+    pub terms: Option<Box<Terms>>,
 }
 
 impl Issue {

@@ -14,6 +14,9 @@ pub enum Notice {
         call: Call,
     },
     Question(Question),
+    /// Critical work waits for its owner.
+    Approval,
+    Proposal(Proposal),
     /// Which of a question's buttons was pressed.
     Answered {
         by: String,
@@ -55,7 +58,10 @@ pub enum Notice {
 impl Notice {
     /// Whether work stands still until someone reads it.
     pub fn needs_a_person(&self) -> bool {
-        matches!(self, Self::Review { .. } | Self::Question(_) | Self::Parked { .. })
+        matches!(
+            self,
+            Self::Review { .. } | Self::Question(_) | Self::Approval | Self::Proposal(_) | Self::Parked { .. }
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-use super::{Diff, Emoji, Finding, Issue, Person, Pull, PullRef, State, TaskId};
+use super::{Diff, Emoji, Finding, Gate, Issue, Person, Proposal, Pull, PullRef, Role, State, TaskId};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, ops::AddAssign, path::PathBuf};
@@ -113,6 +113,8 @@ pub struct Change {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub since: Timestamp,
+    #[serde(default)]
+    pub role: Role,
     /// Turns that have ended.
     pub turns: u32,
     /// The agent handed over by itself, and may finish its turn until then.
@@ -180,6 +182,9 @@ pub struct Work {
     pub summary: String,
     pub proofs: Vec<Proof>,
     pub progress: Progress,
+    pub gate: Gate,
+    /// A plan's newest revision.
+    pub proposal: Option<Proposal>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -191,6 +196,10 @@ pub struct Thread {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Handover {
+    /// A submission is at the gate.
+    Proving,
+    /// A plan waits for a person.
+    Proposed,
     Publishing,
     /// The issue belongs in review.
     Done,
@@ -228,12 +237,15 @@ impl AddAssign for Spent {
 
 /// What the brakes count. A person's release starts it afresh.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Allowance {
     pub spent: Spent,
     pub idle_turns: u32,
     pub failures: u32,
     pub setbacks: u32,
     pub machine_rounds: u32,
+    /// How often the gate's reviewer has sent the work back.
+    pub review_rounds: usize,
 }
 
 /// The watched pull request, and what has been done about it.

@@ -82,6 +82,35 @@ pub fn defuse(markdown: &str) -> String {
     defused + &markdown[copied..]
 }
 
+/// The text on one line, as Markdown that means nothing but itself.
+pub fn plain(text: &str) -> String {
+    line(text, 400).chars().flat_map(|c| "\\`*_[]<>~!".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// The text on one line, as Markdown's code.
+pub fn code(text: &str) -> String {
+    format!("`{}`", line(text, 200).replace('`', "'"))
+}
+
+/// The first lines that speak of a failure, where its cause usually is, and the end, which sums up.
+pub fn telling(log: &str) -> String {
+    const SIGNS: [&str; 8] = ["error", "fail", "panic", "exception", "assert", "not ok", "✗", "×"];
+    let log = strip_ansi_escapes::strip_str(log.replace('\t', "    "));
+    let lines: Vec<&str> = log.trim().lines().collect();
+    let (body, end) = lines.split_at(lines.len().saturating_sub(40));
+    let is_sign = |line: &str| {
+        let line = line.to_lowercase();
+        SIGNS.iter().any(|sign| line.contains(sign)) && !line.ends_with(" ok") && !line.trim().starts_with(['✓', '✔'])
+    };
+    let signs = body.iter().enumerate().filter(|(_, line)| is_sign(line)).take(8);
+    let near =
+        std::collections::BTreeSet::from_iter(signs.flat_map(|(at, _)| at.saturating_sub(1)..body.len().min(at + 8)));
+    let shown = |lines: Vec<&str>| lines.into_iter().map(|line| head(line, 400)).collect::<Vec<_>>().join("\n");
+    let (causes, end) =
+        (head(&shown(near.into_iter().map(|at| body[at]).collect()), 4_000), tail(&shown(end.into()), 4_000));
+    if body.is_empty() { end } else { format!("{causes}\n[…]\n{end}").trim_start().into() }
+}
+
 pub fn short_commit(commit: &str) -> &str {
     commit.get(..7).unwrap_or(commit)
 }
@@ -140,6 +169,15 @@ mod tests {
         assert_eq!(
             defuse(text).replace('\u{200b}', "|"),
             "@|codex fix, cc @|ana, a@b.co, `@Override`\n\n```\n@test\n```"
+        );
+    }
+
+    #[test]
+    fn the_telling_part_of_a_long_log_has_its_first_failure_and_its_end() {
+        let passes = "test handles_errors ... ok\n".repeat(5_000);
+        let told = telling(&format!("{passes}\x1b[31mFAILED\x1b[0m login\n  left: 2\n{passes}1 failed\n"));
+        assert!(
+            told.contains("\nFAILED login\n  left: 2\n") && told.ends_with("1 failed") && told.lines().count() < 60
         );
     }
 

@@ -15,6 +15,7 @@ impl Step<'_> {
         match event {
             AgentEvent::Launched { workspace, branch } => {
                 self.task.ours = true;
+                self.fix_criteria();
                 self.task.work.workspace = Some(workspace);
                 self.task.work.branch = Some(branch);
                 if self.rules.is_managed() && self.view().stage() == Stage::Todo && self.task.moves.is_empty() {
@@ -49,7 +50,12 @@ impl Step<'_> {
             }
             AgentEvent::Said(text) => self.tell(Notice::AgentSaid(text)),
             AgentEvent::UsedGrant(command) => self.task.grants.retain(|granted| *granted != command),
+            AgentEvent::Quoted(criteria) => {
+                (self.task.work.gate.criteria, self.task.work.gate.is_quoted) = (Some(criteria), true);
+            }
             AgentEvent::Submitted(submission) => self.submitted(submission),
+            AgentEvent::Reviewed(lens, reading) => self.reviewed(lens, reading),
+            AgentEvent::Proposed(proposal) => self.proposed(proposal),
             AgentEvent::CalledTracker(texts) => {
                 let wrote = &mut self.task.agent_wrote;
                 wrote.extend(texts.iter().map(|text| text::gist(text)));
@@ -61,7 +67,7 @@ impl Step<'_> {
         }
     }
 
-    fn allow_grace(&mut self) {
+    pub(super) fn allow_grace(&mut self) {
         if let Some(run) = &mut self.task.run {
             run.grace_until = Some(self.now + GRACE);
         }
@@ -72,19 +78,6 @@ impl Step<'_> {
         for ts in read.into_iter().filter_map(|note| note.reply) {
             self.emit(ChatWrite::React { ts: Some(ts), name: "eyes".into(), on: true });
         }
-    }
-
-    fn submitted(&mut self, submission: Submission) {
-        // A person may have moved the issue while the checks ran.
-        if !self.view().may_run() {
-            return;
-        }
-        self.allow_grace();
-        self.task.hold = None;
-        let branch = self.view().branch();
-        self.task.work.handover = Some(Handover::Publishing);
-        self.task.work.is_pushing = true;
-        self.emit(ForgeWrite::Publish { branch, submission });
     }
 
     /// Posts the answers where their findings were made, once the fixes are there to see.
@@ -115,6 +108,7 @@ impl Step<'_> {
 
     pub(super) fn publish_refused(&mut self, why: &str) {
         (self.task.work.handover, self.task.work.is_pushing) = (None, false);
+        self.task.work.gate.trial.iter_mut().for_each(|trial| trial.jobs.clear());
         let text = format!("Your submission was not published.\n\n{why}");
         self.leave(Note { id: format!("refusal {}", self.now), text, wakes: true, ..Note::default() });
         self.count_failure(why);
@@ -136,9 +130,14 @@ impl Step<'_> {
             return;
         }
         let open_head = self.task.pull().filter(|pull| pull.state == PullState::Open).map(|pull| &pull.head);
-        if self.rules.is_managed() && open_head.is_some() && end.clean_at.as_ref() == open_head {
-            // It only answered, so the pull request stands as it is.
-            self.task.work.handover = Some(Handover::Done);
+        let is_void = self.task.work.gate.sheet.as_ref().is_some_and(|sheet| sheet.is_void);
+        let stands = match &self.task.work.proposal {
+            Some(_) => Some(Handover::Proposed),
+            None => (open_head.is_some() && end.clean_at.as_ref() == open_head && !is_void).then_some(Handover::Done),
+        };
+        if self.rules.is_managed() && stands.is_some() {
+            // It only answered, so the pull request or the plan stands as it is.
+            self.task.work.handover = stands;
             self.answer_findings(Vec::new());
             if !end.last_words.trim().is_empty() {
                 self.tell(Notice::AgentSaid(end.last_words));

@@ -19,6 +19,14 @@ pub enum Command<'a> {
         title: &'a str,
         body: &'a str,
     },
+    Plan {
+        project: &'a str,
+        goal: &'a str,
+    },
+    Waive {
+        what: &'a str,
+        reason: &'a str,
+    },
     /// One project, or all of them.
     Pause(Option<&'a str>),
     Resume(Option<&'a str>),
@@ -29,13 +37,15 @@ pub enum Command<'a> {
 }
 
 /// Each command as it is typed, and what it does.
-pub const COMMANDS: [(&str, &str); 10] = [
+pub const COMMANDS: [(&str, &str); 12] = [
     ("status", "what needs you, runs, waits and is blocked"),
     ("new PROJECT title", "files an issue and starts on it; further lines are its description"),
+    ("plan PROJECT goal", "has an agent study the code and propose issues, in the thread"),
     ("adopt ISSUE", "hands over an issue that is under way, with its branch and pull request"),
     ("take-pr URL [PROJECT]", "files an issue for an open pull request and takes it over"),
     ("assign PERSON", "in a card's thread: who is called when it is a person's turn"),
     ("unassign PERSON", "in a card's thread: takes them off again"),
+    ("waive CHECK reason", "in a card's thread: lets the issue pass without that check, or without `review`"),
     ("pause [PROJECT]", "stops the agents of all projects, or of one"),
     ("resume [PROJECT]", "lets them go on"),
     ("usage", "today's tokens and agent time"),
@@ -75,6 +85,8 @@ pub fn parse<'a>(text: &'a str, custom: &[&'a str]) -> Result<Command<'a>, Misre
             let (title, body) = text.split_once('\n').unwrap_or((text, ""));
             Command::New { project: first, title: title.trim(), body: body.trim() }
         }),
+        "plan" => optional(more).map(|goal| Command::Plan { project: first.trim_end_matches([':', '：']), goal }),
+        "waive" => optional(more).map(|reason| Command::Waive { what: first.trim_matches([':', '：', '`']), reason }),
         "pause" => Some(Command::Pause(optional(rest))),
         "resume" => Some(Command::Resume(optional(rest))),
         _ => custom.iter().find(|known| **known == name).map(|name| Command::Custom { name, arguments: rest }),

@@ -57,8 +57,8 @@ fn has_room(view: &View, running: &[&Task]) -> bool {
 
 impl Step<'_> {
     pub fn take_slot(&mut self) {
-        self.task.run = Some(Run { since: self.now, ..Run::default() });
-        self.task.work.progress.action = None;
+        self.task.run = Some(Run { since: self.now, role: self.view().role(), ..Run::default() });
+        self.task.work.progress = Progress { diff: self.task.work.progress.diff, ..Progress::default() };
         self.desk.served.insert(self.task.project.clone(), self.now);
     }
 }

@@ -21,6 +21,7 @@ impl Step<'_> {
             let text = format!("{key} was edited. It now reads:\n\n# {title}\n\n{description}");
             self.leave(Note { id: format!("edit {}", text::digest(&text)), text, ..Note::default() });
         }
+        self.compare_criteria(&before);
         if before.state.id != self.task.issue.state.id {
             self.state_changed(before.state);
         }
@@ -35,7 +36,7 @@ impl Step<'_> {
         let wakes = !self.rules.has_chat;
         let offer = (!wakes && self.is_at_rest()).then(|| id.clone());
         let text = format!("{author} commented on the issue:\n\n{body}");
-        self.person_said(Note { id, text, wakes, ..Note::default() }, &body);
+        self.person_said(Note { id, text, wakes, ..Note::default() }, &body, wakes.then_some(&author));
         self.tell(Notice::Commented { author, body, offer });
     }
 
@@ -101,30 +102,37 @@ impl Step<'_> {
     }
 
     pub(super) fn published(&mut self, link: PullRef, submission: Submission) {
-        let Submission { commit, title, summary, answers, .. } = submission;
+        let commit = &submission.commit;
         if self.task.review.as_ref().is_none_or(|review| !review.link.is(&link)) {
             self.watch(link.clone());
         }
-        if let Some(review) = self.task.review.as_mut().filter(|review| review.head != commit) {
+        if let Some(review) = self.task.review.as_mut().filter(|review| review.head != *commit) {
             review.new_head(commit.clone(), self.now);
         }
         if !self.task.issue.links.contains(&link.url) {
             self.emit(TrackerWrite::Attach(link.clone()));
         }
-        let work = &mut self.task.work;
-        for proof in &mut work.proofs {
-            proof.commit.get_or_insert_with(|| commit.clone());
-        }
-        work.proofs.retain(|proof| proof.commit.as_ref() == Some(&commit));
-        work.pushed = Some((commit, self.now));
-        work.handover = work.handover.map(|_| Handover::Done);
-        (work.summary, work.is_pushing) = (summary, false);
-        self.task.allowance.failures = 0;
-        self.answer_findings(answers);
+        self.task.work.pushed = Some((commit.clone(), self.now));
+        self.handed_in(&submission);
+        self.answer_findings(submission.answers);
         if let Some(review) = self.task.review.as_mut().filter(|review| !review.seen_open) {
             review.seen_open = true;
-            self.tell(Notice::PullOpened { link, title });
+            self.tell(Notice::PullOpened { link, title: submission.title });
         }
+    }
+
+    pub(super) fn handed_in(&mut self, submission: &Submission) {
+        let work = &mut self.task.work;
+        for proof in &mut work.proofs {
+            proof.commit.get_or_insert_with(|| submission.commit.clone());
+        }
+        work.proofs.retain(|proof| proof.commit.as_ref() == Some(&submission.commit));
+        work.handover = work.handover.map(|_| Handover::Done);
+        (work.summary, work.is_pushing) = (submission.summary.clone(), false);
+        // The criteria can be edited while the push is on its way.
+        let is_void = work.gate.trial.is_none();
+        work.gate.sheet = submission.sheet.clone().map(|sheet| Sheet { is_void, ..sheet });
+        self.task.allowance.failures = 0;
     }
 
     pub(super) fn shared(&mut self, caption: String, url: String) {

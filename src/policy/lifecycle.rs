@@ -12,7 +12,7 @@ impl Step<'_> {
         *self.task = Task {
             project: self.rules.project.clone(),
             opened_at: self.now,
-            ours: earlier.ours || !self.rules.is_managed(),
+            ours: earlier.ours || self.rules.takes_what_is_under_way(),
             issue,
             work: Work { take, ..Work::default() },
             owners: earlier.owners,
@@ -51,6 +51,7 @@ impl Step<'_> {
             self.find_pull();
             self.mirror_reactions();
             self.advance();
+            self.call_for_approval();
         }
         let may_run = self.view().may_run();
         match &mut self.task.run {
@@ -76,6 +77,7 @@ impl Step<'_> {
         match stage {
             _ if merged && !landing => self.move_to_named(&names.done, "the pull request was merged"),
             Stage::Rework => self.task.phase = Phase::StartingOver { sent: false },
+            Stage::Todo | Stage::Working if self.view().trial().is_some() => self.tend_trial(),
             Stage::Todo | Stage::Working if self.task.work.handover == Some(Handover::Done) => {
                 self.move_to_named(&names.in_review, "the agent handed in");
             }

@@ -11,20 +11,26 @@ pub mod command;
 mod dispatch;
 mod facts;
 mod findings;
+mod gate;
 mod lifecycle;
 mod moves;
 mod people;
+mod planning;
 mod review;
 mod rules;
+mod sheet;
 mod standing;
 #[cfg(test)]
 pub(crate) mod tests;
+mod trial;
 mod verdict;
 
 pub use approval::*;
 pub use dispatch::*;
 pub use findings::newest_checks;
+pub use gate::*;
 pub use rules::*;
+pub use sheet::list_criteria;
 pub use standing::*;
 pub use verdict::*;
 
@@ -53,6 +59,14 @@ impl Step<'_> {
             Event::OwnersFound(people) => self.task.default_owners = people,
             Event::Agent(event) => self.agent_reported(event),
             Event::Published { link, submission } => self.published(link, submission),
+            Event::JobEnded { commit, command, end } => self.job_ended(&commit, command, end),
+            Event::BroughtUpToDate { commit, is_same_change } => self.brought_up_to_date(commit, is_same_change),
+            Event::Landed(submission) => self.handed_in(&submission),
+            Event::Stuck(cause) => {
+                self.back_at_the_gate();
+                self.park(cause);
+            }
+            Event::Filed(issues) => self.filed(&issues),
             Event::Shared { caption, url } => self.shared(caption, url),
             Event::Cleared { saved, unblocked } => self.cleared(saved, unblocked),
             Event::Moved => self.move_settled(),
@@ -77,6 +91,7 @@ impl Step<'_> {
                 Some(format!("{text}\n{options}\n\nAnswer in a comment."))
             }
             Notice::Parked { cause } => Some(format!("The agent is parked. {cause}\n\nComment here to continue.")),
+            Notice::Approval => Some("This is critical work. Comment “approve” to let it go on.".into()),
             _ => None,
         };
         self.effects.extend(on_the_issue.map(|text| TrackerWrite::Comment(text).into()));
@@ -100,6 +115,11 @@ impl Step<'_> {
             Effect::Forge(ForgeWrite::Merge { .. }) => self.merge_refused(why),
             Effect::Tracker(TrackerWrite::Reply { author, .. }) => {
                 self.tell(Notice::Trouble(format!("{}'s reply could not be added to the issue. {why}", author.name)))
+            }
+            Effect::File { .. } => self.filing_refused(&why),
+            Effect::Prove { commit, name, command } => {
+                self.job_ended(&commit, command, None);
+                self.park(format!("Downbeat could not run {name}. {why}"));
             }
             Effect::Clear => self.cleared(Some(why), Vec::new()),
             // Saying so would fail in the same way. The outbox logs it.

@@ -47,9 +47,9 @@ impl Step<'_> {
         if let Mover::Person(person) = &asked.mover
             && asked.to.id != self.task.issue.state.id
         {
-            let now_in = &self.task.issue.state.name;
+            let (now_in, source) = (&self.task.issue.state.name, self.rules.source_name);
             let text =
-                format!("It was moved to {now_in} in Linear after you chose {}, so it stays there.", asked.to.name);
+                format!("It was moved to {now_in} in {source} after you chose {}, so it stays there.", asked.to.name);
             self.snap_back(person, text);
         }
     }
@@ -98,7 +98,7 @@ impl Step<'_> {
             None => {
                 self.task.moved_elsewhere_at = Some(self.task.issue.updated_at);
                 self.defer_to_person();
-                "in Linear".into()
+                format!("in {}", self.rules.source_name)
             }
         };
         self.entered(self.rules.stage(&to), chosen_at);
@@ -113,7 +113,7 @@ impl Step<'_> {
     fn entered(&mut self, stage: Stage, moved_at: jiff::Timestamp) {
         if !matches!(stage, Stage::Todo | Stage::Working) {
             self.task.work.attempt = 0;
-            self.task.work.handover.take_if(|handover| *handover == Handover::Done);
+            self.task.work.handover.take_if(|handover| *handover != Handover::Publishing);
             self.task.hold.take_if(|hold| !matches!(hold, Hold::Parked { .. }));
         }
         let Some(review) = &mut self.task.review else { return };

@@ -1,6 +1,6 @@
 //! What replies, buttons and the select do.
 
-use super::{APPROVAL_OPTIONS, Stage, Standing, Step, Verdict, View};
+use super::{APPROVAL_OPTIONS, LifeCycle, Stage, Standing, Step, Verdict, View};
 use crate::model::*;
 
 impl Step<'_> {
@@ -17,6 +17,7 @@ impl Step<'_> {
                 self.task.owners.retain(|known| known.id != owner.id);
                 self.task.default_owners.retain(|known| known.id != owner.id);
             }
+            Wish::Waive { what, reason } => self.waive(person, &what, reason),
             Wish::Adopt => {
                 self.task.ours = true;
                 self.wished(person.clone(), Wish::Assign(person.clone()));
@@ -54,8 +55,7 @@ impl Step<'_> {
         if self.task.phase != Phase::Open {
             return;
         }
-        let owners = self.task.people();
-        let from_owner = owners.is_empty() || owners.iter().any(|owner| owner.id == author.id);
+        let from_owner = self.is_owner(&author);
         let is_new = reply.edit.is_none();
         let wakes = is_new && (from_owner || !self.is_at_rest());
         let unread = self.task.notes.iter().find(|note| note.id == reply.comment);
@@ -78,12 +78,17 @@ impl Step<'_> {
             reply: Some(reply.ts),
         };
         match is_new {
-            true => self.person_said(note, &reply.text),
+            true => self.person_said(note, &reply.text, from_owner.then_some(&author.name)),
             false => self.leave(note),
         }
         if is_new && !wakes {
             self.tell(Notice::Offer { author: author.name, note: id });
         }
+    }
+
+    fn is_owner(&self, person: &Person) -> bool {
+        let owners = self.task.people();
+        owners.is_empty() || owners.iter().any(|owner| owner.id == person.id)
     }
 
     /// Whether no agent will read a message unless someone calls one back.
@@ -92,8 +97,19 @@ impl Step<'_> {
             || matches!(self.task.hold, Some(Hold::Parked { .. } | Hold::Stopped { .. }))
     }
 
-    /// Passes a person's words on. They answer any open question.
-    pub(super) fn person_said(&mut self, note: Note, words: &str) {
+    /// Passes a person's words on. They answer any open question. `owner` names them if they may approve.
+    pub(super) fn person_said(&mut self, note: Note, words: &str, owner: Option<&str>) {
+        let is_unapproved = self.view().standing() == Standing::Unapproved;
+        let approves =
+            ["approve", "approved"].iter().any(|word| text::same_name(word, words.trim_end_matches(['.', '!'])));
+        match owner.filter(|_| is_unapproved && approves) {
+            Some(owner) => return self.approve(owner),
+            // What waits for a person's word has had it, and it was not yes.
+            None if note.wakes && (is_unapproved || self.task.work.handover == Some(Handover::Proposed)) => {
+                self.task.work.gate.is_owner_called &= self.task.work.handover.take().is_none();
+            }
+            None => {}
+        }
         let (wakes, asked) = (note.wakes, self.task.question().cloned());
         let choice = APPROVAL_OPTIONS.iter().position(|option| text::same_name(option, words));
         self.leave(note);
@@ -132,6 +148,7 @@ impl Step<'_> {
                 Action::Merge { .. } => {
                     "That commit cannot be merged now. The card shows where the pull request stands."
                 }
+                Action::File { .. } => "That plan has been filed, or is being revised.",
                 _ => "That no longer applies. The card shows where the issue stands.",
             };
             return self.whisper(&person, text);
@@ -157,6 +174,11 @@ impl Step<'_> {
                     self.move_to(merging, Mover::Person(person));
                 }
             }
+            Action::Approve { .. } if self.is_owner(&person) => self.approve(&person.name),
+            Action::Approve { .. } => {
+                self.whisper(&person, "Only its owner can approve critical work. `assign` changes who that is.")
+            }
+            Action::File { start, .. } => self.file(person, start),
             Action::Answer { option, .. } => self.answered(person, option),
             Action::SendToAgent { note } => {
                 self.task.notes.iter_mut().filter(|unread| unread.id == note).for_each(|unread| unread.wakes = true);
@@ -203,7 +225,12 @@ impl View<'_> {
         let head = self.task.review.as_ref().map(|review| review.head.clone()).unwrap_or_default();
         let all =
             [Action::Merge { head }, Action::Continue, Action::Stop, Action::StartOver { take: self.task.work.take }];
-        all.into_iter().filter(|action| self.offers(action)).collect()
+        let approval = (self.standing() == Standing::Unapproved).then(|| self.approval());
+        approval.into_iter().chain(all).filter(|action| self.offers(action)).collect()
+    }
+
+    pub fn approval(&self) -> Action {
+        Action::Approve { criteria: text::digest(&super::list_criteria(&self.criteria())) }
     }
 
     /// Whether a button, which may be on an old message, applies now.
@@ -213,7 +240,11 @@ impl View<'_> {
         let at_rest = matches!(standing, Held(Hold::Parked { .. } | Hold::Stopped { .. }));
         let settled = self.task.moves.is_empty();
         match action {
-            Action::Stop => matches!(standing, Working | Held(Hold::Retrying { .. } | Hold::Asking(_))),
+            Action::Stop => matches!(standing, Working | Proving(_) | Held(Hold::Retrying { .. } | Hold::Asking(_))),
+            Action::Approve { .. } => standing == Unapproved && *action == self.approval(),
+            Action::File { version, .. } => {
+                standing == Proposed && self.task.work.proposal.as_ref().is_some_and(|it| it.version() == *version)
+            }
             Action::Continue => {
                 at_rest
                     || matches!(standing, OverBudget | Theirs | Review(Verdict::Person(Call::Circling(_))))
@@ -223,6 +254,7 @@ impl View<'_> {
                 settled
                     && *take == self.task.work.take
                     && self.task.work.workspace.is_some()
+                    && matches!(self.rules.life_cycle, LifeCycle::Managed | LifeCycle::Symphony { .. })
                     && (at_rest || matches!(standing, Review(_)))
             }
             Action::Merge { head } => {

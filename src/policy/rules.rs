@@ -8,6 +8,8 @@ pub struct Rules {
     pub project: String,
     /// The tracker's id for the project.
     pub source: String,
+    /// What people call the tracker.
+    pub source_name: &'static str,
     pub repo: Option<Repo>,
     pub life_cycle: LifeCycle,
     pub names: StateNames,
@@ -18,6 +20,7 @@ pub struct Rules {
     pub max_turns: u32,
     pub max_backoff: SignedDuration,
     pub brakes: Brakes,
+    pub gate: super::GateRules,
     pub review: ReviewRules,
     pub unsandboxed: Vec<String>,
     /// The name of each status hook, and the state that fires it.
@@ -33,6 +36,10 @@ pub enum LifeCycle {
     Managed,
     /// An agent runs in each of these states, and moves the issue itself.
     Symphony { active: Vec<String> },
+    /// As `Managed`, but what passes the gate lands at once, with no pull request.
+    Landing,
+    /// The agent proposes work, and a person has it filed.
+    Planning,
 }
 
 /// What each stage may be called. A team's first match is where moves go.
@@ -48,7 +55,7 @@ pub struct StateNames {
     pub terminal: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Brakes {
     pub idle_turns: u32,
     pub failures: u32,
@@ -94,10 +101,10 @@ impl Rules {
             _ if is(&names.terminal) => Stage::Finished,
             LifeCycle::Symphony { active } if is(active) && is(&names.todo) => Stage::Todo,
             LifeCycle::Symphony { active } if is(active) => Stage::Working,
-            LifeCycle::Managed if is(&names.todo) => Stage::Todo,
-            LifeCycle::Managed if is(&names.in_progress) => Stage::Working,
-            LifeCycle::Managed if is(&names.rework) => Stage::Rework,
-            LifeCycle::Managed if is(&names.merging) => Stage::Merging,
+            _ if self.is_managed() && is(&names.todo) => Stage::Todo,
+            _ if self.is_managed() && is(&names.in_progress) => Stage::Working,
+            _ if self.is_managed() && is(&names.rework) => Stage::Rework,
+            _ if self.is_managed() && is(&names.merging) => Stage::Merging,
             _ if is(&names.in_review) => Stage::InReview,
             _ if is(&names.done) => Stage::Finished,
             _ if matches!(state.kind, StateKind::Completed | StateKind::Canceled) => Stage::Finished,
@@ -106,14 +113,19 @@ impl Rules {
     }
 
     pub fn is_managed(&self) -> bool {
-        self.life_cycle == LifeCycle::Managed
+        !matches!(self.life_cycle, LifeCycle::Symphony { .. })
+    }
+
+    /// Under the built-in life cycle, an issue that a person took up themselves is theirs.
+    pub fn takes_what_is_under_way(&self) -> bool {
+        self.life_cycle != LifeCycle::Managed
     }
 
     /// Whether an issue in this state becomes a task without anyone handing it over.
     pub fn invites(&self, state: &State) -> bool {
         match self.stage(state) {
             Stage::Todo => true,
-            Stage::Working => !self.is_managed(),
+            Stage::Working => self.takes_what_is_under_way(),
             _ => false,
         }
     }

@@ -1,6 +1,6 @@
 //! What is happening to a task or being waited for. Cards show it, and slots go by it.
 
-use super::{Rules, Stage, Verdict, verdict};
+use super::{Due, Rules, Stage, Verdict, verdict};
 use crate::model::*;
 use jiff::Timestamp;
 
@@ -28,6 +28,12 @@ pub enum Standing<'a> {
     Paused,
     /// Waiting for the tracker to confirm a move.
     Moving(&'a State),
+    /// Critical work that its owner has not approved.
+    Unapproved,
+    /// At the gate, waiting for these jobs, each with its name and command.
+    Proving(Vec<(String, String)>),
+    /// A plan that waits for a person.
+    Proposed,
     Publishing,
     Outage(&'a Outage),
     OverBudget,
@@ -82,14 +88,22 @@ impl<'a> View<'a> {
             Standing::Excluded(why)
         } else if todo && !blockers.is_empty() {
             Standing::Blocked(blockers)
-        } else if task.work.handover.is_some() {
+        } else if task.work.handover == Some(Handover::Proposed) {
+            Standing::Proposed
+        } else if task.work.handover.is_some_and(|handover| handover != Handover::Proving) {
             Standing::Publishing
         } else if desk.gates.paused.contains(&task.project) {
             Standing::Paused
         } else if let Some(hold) = &task.hold {
             Standing::Held(hold)
-        } else if task.run.is_some() {
-            Standing::Working
+        } else if self.awaits_approval() {
+            Standing::Unapproved
+        } else if let Some(due) = self.trial().map(|trial| self.due(trial)).filter(|due| !matches!(due, Due::Review(_)))
+        {
+            Standing::Proving(if let Due::Jobs(jobs) = due { jobs } else { Vec::new() })
+        } else if let Some(run) = &task.run {
+            // One whose part is over has to exit before the next can start.
+            if run.role == self.role() { Standing::Working } else { Standing::Proving(Vec::new()) }
         } else if let Some(pending) = task.moves.last() {
             Standing::Moving(&pending.to)
         } else if let Some(outage) = desk.gates.outage.as_ref().filter(|o| self.now < o.retry_at) {
@@ -112,6 +126,19 @@ impl<'a> View<'a> {
         self.standing() == Standing::Working && self.task.run.as_ref().is_some_and(fresh)
     }
 
+    /// What a person was last asked, if it is still open.
+    pub fn call(&self) -> Option<Notice> {
+        match self.standing() {
+            Standing::Held(Hold::Asking(question)) => Some(Notice::Question(question.clone())),
+            Standing::Held(Hold::Parked { cause }) => Some(Notice::Parked { cause: cause.clone() }),
+            Standing::Held(Hold::Stopped { by }) => Some(Notice::Parked { cause: format!("{by} stopped it.") }),
+            Standing::OverBudget => Some(Notice::Parked { cause: "Today's budget is spent.".into() }),
+            Standing::Unapproved => Some(Notice::Approval),
+            Standing::Proposed => self.task.work.proposal.clone().map(Notice::Proposal),
+            _ => None,
+        }
+    }
+
     /// An agent that waits for an approval keeps its process but gives up its slot.
     pub fn holds_a_slot(&self) -> bool {
         self.task.run.is_some() && self.task.question().is_none_or(|asked| asked.command.is_none())
@@ -124,6 +151,8 @@ impl Standing<'_> {
             self,
             Self::Held(Hold::Asking(_) | Hold::Parked { .. } | Hold::Stopped { .. })
                 | Self::Review(Verdict::Person(_))
+                | Self::Unapproved
+                | Self::Proposed
                 | Self::NoPull
                 | Self::OverBudget
         )

@@ -1,6 +1,7 @@
 //! The shape of `config.toml`.
 
-use crate::model::Emoji;
+use super::roles::Roles;
+use crate::model::{Emoji, Risk};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use std::{
@@ -25,6 +26,8 @@ pub(super) struct ConfigFile {
     pub dashboard: DashboardFile,
     pub daily_budget: BudgetFile,
     pub states: StatesFile,
+    pub risk: RiskFile,
+    pub roles: Roles,
     pub review: ReviewFile,
     pub brakes: BrakesFile,
     pub hooks: BTreeMap<Name, HookFile>,
@@ -72,6 +75,7 @@ pub(super) struct DashboardFile {
 pub(super) struct ProjectFile {
     pub enabled: Option<bool>,
     pub linear_project: Option<String>,
+    pub campaign: Option<PathBuf>,
     pub repo: Option<String>,
     pub base_branch: Option<String>,
     pub workflow: Option<PathBuf>,
@@ -85,6 +89,8 @@ pub(super) struct ProjectFile {
     pub linear_key_env: Option<String>,
     pub github_token_env: Option<String>,
     pub states: StatesFile,
+    pub risk: RiskFile,
+    pub roles: Roles,
     pub review: ReviewFile,
     pub brakes: BrakesFile,
     pub hooks: BTreeMap<Name, HookFile>,
@@ -100,6 +106,28 @@ pub(super) struct StatesFile {
     pub rework: Option<Names>,
     pub merging: Option<Names>,
     pub done: Option<Names>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct RiskFile {
+    pub default: Option<RiskName>,
+    pub normal: Names,
+    pub high: Names,
+    pub critical: Names,
+}
+
+/// In any letter case.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct RiskName(pub Risk);
+
+impl TryFrom<String> for RiskName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        crate::model::word(&name).map(Self)
+    }
 }
 
 #[derive(Default, Deserialize)]

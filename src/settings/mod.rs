@@ -8,6 +8,7 @@ mod file;
 mod front_matter;
 mod links;
 mod project;
+mod roles;
 #[cfg(test)]
 mod tests;
 mod workflow;
@@ -15,7 +16,7 @@ mod workflow;
 pub use environment::Environment;
 pub use file::{CommandFile, HookFile};
 pub use links::{Remote, channel_id, issue_key};
-pub use project::{Credential, ProjectSettings};
+pub use project::{Credential, Origin, ProjectSettings};
 pub use workflow::{Access, BUILT_IN, Briefing, Workflow};
 
 use file::{ConfigFile, ProjectFile};
@@ -37,7 +38,11 @@ pub struct Settings {
     pub path: PathBuf,
     pub environment: Environment,
     pub data_dir: PathBuf,
+    /// The data of `downbeat run`, if `data_dir` is only a corner of that.
+    pub shared_data: Option<PathBuf>,
     pub slack: Option<SlackSettings>,
+    /// The owner is at the terminal, in Slack's place.
+    pub in_terminal: bool,
     file: ConfigFile,
     /// The same file untyped, for laying a project's tables over the top-level ones.
     tables: config::Config,
@@ -94,7 +99,43 @@ impl Settings {
         Ok(settings)
     }
 
+    /// One project, for the campaign in `folder`. Of a configuration it takes all but Slack and the other projects.
+    pub fn of_campaign(name: &str, folder: &Path, config: Option<&Path>) -> miette::Result<Self> {
+        let mut settings = match config {
+            Some(path) => Self::parse_without_slack(path, &read_text(path)?, Environment::beside(path)?)?,
+            None => Self::parse_without_slack(&folder.join("PLAN.md"), "", Environment::default())?,
+        };
+        let names_it = |project: &ProjectFile| {
+            let path = project.campaign.as_ref().and_then(|path| resolve(path, &settings.path).canonicalize().ok());
+            path.is_some_and(|path| path == folder || Some(&*path) == folder.ancestors().nth(2))
+        };
+        let own = std::mem::take(&mut settings.file.projects).into_iter().find(|(_, project)| names_it(project));
+        let (project, own) = own.unwrap_or((file::Name(name.into()), ProjectFile::default()));
+        settings.file.projects.insert(project, ProjectFile { campaign: Some(folder.into()), enabled: None, ..own });
+        // It has a database to itself, so that `downbeat run` can go on beside it.
+        let own = format!("{name}-{}", &crate::model::text::digest(&folder.to_string_lossy())[..8]);
+        settings.shared_data = Some(settings.data_dir.clone());
+        settings.data_dir = settings.data_dir.join("workspaces/.campaigns").join(own);
+        Ok(Self { in_terminal: true, ..settings })
+    }
+
     fn parse(path: &Path, text: &str, environment: Environment) -> miette::Result<Self> {
+        let settings = Self::parse_without_slack(path, text, environment)?;
+        let secret = |name, what| settings.environment.secret(name, what);
+        let slack = settings.file.slack.as_ref().map(|slack| {
+            Ok::<_, Report>(SlackSettings {
+                channel: slack.channel.trim().to_owned(),
+                api_url: slack.api_url.0.clone(),
+                bot_token: secret("SLACK_BOT_TOKEN", "the app's Bot User OAuth Token (xoxb-…)")?,
+                app_token: secret("SLACK_APP_TOKEN", "an app-level token with connections:write (xapp-…)")?,
+                owners: slack.owners.clone(),
+                allow: slack.allow.clone(),
+            })
+        });
+        Ok(Self { slack: slack.transpose()?, ..settings })
+    }
+
+    fn parse_without_slack(path: &Path, text: &str, environment: Environment) -> miette::Result<Self> {
         let path = std::path::absolute(path).map_err(Report::from_err)?;
         let file: ConfigFile = toml::from_str(text).map_err(|error| located(&path, text, &error))?;
         let source = config::File::from_str(text, config::FileFormat::Toml);
@@ -105,19 +146,7 @@ impl Settings {
                 .map(|dirs| dirs.data_dir().join("downbeat"))
                 .ok_or_else(|| miette!(help = "Set `data_dir`.", "This user has no home folder"))?,
         };
-        let slack = file.slack.as_ref().map(|slack| {
-            Ok::<_, Report>(SlackSettings {
-                channel: slack.channel.trim().to_owned(),
-                api_url: slack.api_url.0.clone(),
-                bot_token: environment.secret("SLACK_BOT_TOKEN", "the app's Bot User OAuth Token (xoxb-…)")?,
-                app_token: environment
-                    .secret("SLACK_APP_TOKEN", "an app-level token with connections:write (xapp-…)")?,
-                owners: slack.owners.clone(),
-                allow: slack.allow.clone(),
-            })
-        });
-        let slack = slack.transpose()?;
-        Ok(Self { path, environment, data_dir, slack, file, tables })
+        Ok(Self { path, environment, data_dir, shared_data: None, slack: None, in_terminal: false, file, tables })
     }
 
     pub fn project_names(&self) -> Vec<String> {
@@ -158,6 +187,11 @@ impl Settings {
         let usual = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "LINEAR_API_KEY", "GITHUB_TOKEN"];
         usual.map(String::from).into_iter().chain(named.cloned()).collect()
     }
+}
+
+/// A report on one line, with its help.
+pub fn explain(report: &Report) -> String {
+    report.help().map_or(report.to_string(), |help| format!("{report}. {help}"))
 }
 
 /// A file as people save it: UTF-8, perhaps with a byte-order mark or CRLF.

@@ -2,12 +2,13 @@
 
 use super::{
     BUILT_IN, CommandFile, HookFile, Remote, Settings, Workflow,
-    file::{ApiUrl, BrakesFile, Copies, Name, Names, ProjectFile, ReviewFile, StatesFile},
+    file::{ApiUrl, BrakesFile, Copies, Name, Names, ProjectFile, ReviewFile, RiskFile, StatesFile},
     links, resolve,
+    roles::Roles,
 };
 use crate::{
-    model::Spent,
-    policy::{Brakes, LifeCycle, ReviewRules, Rules, StateNames, command},
+    model::{Risk, Spent, files},
+    policy::{Brakes, GateRules, LifeCycle, ReviewRules, Rules, StateNames, command},
 };
 use jiff::{SignedDuration, tz::TimeZone};
 use miette::{Report, miette};
@@ -25,7 +26,7 @@ pub struct ProjectSettings {
     /// Its `source` and `assignee` are as typed, until the tracker has been asked.
     pub rules: Rules,
     pub workflow: Workflow,
-    pub linear: Credential,
+    pub origin: Origin,
     pub github: Option<Credential>,
     pub remote: Option<Remote>,
     pub base_branch: Option<String>,
@@ -34,7 +35,7 @@ pub struct ProjectSettings {
     pub setup: Option<String>,
     /// Each file's place in the workspace, and where it comes from.
     pub copy: Vec<(PathBuf, PathBuf)>,
-    pub checks: BTreeMap<String, String>,
+    pub roles: Roles,
     /// Variables that the agent and the hooks get, secret or not.
     pub pass_env: BTreeMap<String, String>,
     pub hooks: BTreeMap<String, HookFile>,
@@ -42,6 +43,13 @@ pub struct ProjectSettings {
     pub listen: Option<SocketAddr>,
     /// What start-up should say, though nothing is wrong yet.
     pub hints: Vec<String>,
+}
+
+/// Where its work comes from.
+pub enum Origin {
+    Linear(Credential),
+    /// The repository, or the campaign's own folder in it.
+    Campaign(PathBuf),
 }
 
 pub struct Credential {
@@ -58,6 +66,9 @@ impl Settings {
         let wrong = |key: &str, problem: &str| miette!("{}: `projects.{name}.{key}`: {problem}", self.path.display());
         let mut workflow = match self.workflow_path(name) {
             Some(path) => Workflow::load(&path)?,
+            None if file.campaign.is_some() => {
+                Workflow::parse(Path::new("the quests' workflow"), include_str!("QUEST.md"))?
+            }
             None => Workflow::parse(Path::new("the built-in workflow"), BUILT_IN)?,
         };
         refuse_unsupported(&workflow)?;
@@ -75,11 +86,28 @@ impl Settings {
             Err("it is missing. Set it to the Linear project's link, or set `tracker.provider.project_slug` in the workflow."),
             |typed| links::project_slug(typed),
         );
-        let slug = slug.map_err(|problem| wrong("linear_project", problem))?;
+        let campaign = file.campaign.as_ref().map(|path| resolve(path, &self.path));
+        let slug =
+            if campaign.is_some() { String::new() } else { slug.map_err(|problem| wrong("linear_project", problem))? };
         let remote = file.repo.as_deref().map(Remote::parse).transpose().map_err(|problem| wrong("repo", problem))?;
-        if remote.is_none() && workflow.is_managed() {
-            return Err(wrong("repo", "it is missing. Set it to the GitHub repository's address."));
+        let own = [
+            ("linear_project", file.linear_project.is_some()),
+            ("repo", remote.is_some()),
+            ("base_branch", file.base_branch.is_some()),
+            ("checks", !file.checks.is_empty()),
+        ];
+        match (&campaign, own.iter().find(|(_, is_set)| *is_set)) {
+            (Some(_), Some((key, _))) => return Err(wrong(key, "a campaign has its own. Remove this, or `campaign`.")),
+            (Some(_), None) if !workflow.is_managed() => {
+                return Err(wrong("workflow", "for a campaign, its front matter needs `downbeat: {managed: true}`."));
+            }
+            (None, _) if remote.is_none() && workflow.is_managed() => {
+                return Err(wrong("repo", "it is missing. Set it to the GitHub repository's address."));
+            }
+            _ => {}
         }
+        let roles: Roles = self.layered(name, "roles")?;
+        roles.fault().map_or(Ok(()), |problem| Err(wrong("roles", problem)))?;
         let commands = merged(&self.file.commands, &file.commands);
         if let Some(taken) = command::names().find(|built_in| commands.contains_key(*built_in)) {
             return Err(wrong(&format!("commands.{taken}"), "a built-in command has that name. Choose another."));
@@ -93,13 +121,20 @@ impl Settings {
         let root = front.workspace.root.as_ref().and_then(|root| self.substitute(&root.to_string_lossy()));
         let hooks = merged(&self.file.hooks, &file.hooks);
         let mut rules = self.rules(name, file, &workflow, slug)?;
+        rules.gate = gate(self.layered(name, "risk")?, &file.checks).map_err(|problem| wrong("risk", &problem))?;
+        if campaign.is_some() {
+            let [todo, in_progress, done] = ["Planned", "Active", "Landed"].map(|name| vec![name.to_owned()]);
+            rules.names = StateNames { todo, in_progress, done, ..StateNames::default() };
+            (rules.life_cycle, rules.source_name, rules.assignee) = (LifeCycle::Landing, "the campaign", None);
+        }
         rules.repo = remote.as_ref().map(|remote| remote.repo.clone());
         rules.hooks = hooks.iter().map(|(name, hook)| (name.clone(), hook.status.clone())).collect();
         Ok(ProjectSettings {
             name: name.into(),
             rules,
-            linear: self.linear(file, &workflow)?,
-            github: self.github(file, remote.is_some() && workflow.is_managed())?,
+            github: self.github(file, remote.is_some() && workflow.is_managed())?.filter(|_| campaign.is_none()),
+            origin: campaign
+                .map_or_else(|| self.linear(file, &workflow).map(Origin::Linear), |it| Ok(Origin::Campaign(it)))?,
             remote,
             base_branch: file.base_branch.clone(),
             workspace_root: root
@@ -107,7 +142,7 @@ impl Settings {
             instructions: self.file.instructions.iter().chain(&file.instructions).cloned().collect(),
             setup: file.setup.clone(),
             copy: self.copies(&file.copy).map_err(|problem| wrong("copy", &problem))?,
-            checks: file.checks.clone(),
+            roles,
             hints: hints(name, &workflow, &pass_env),
             pass_env,
             hooks,
@@ -210,7 +245,9 @@ impl Settings {
         Ok(Rules {
             project: name.into(),
             source,
+            source_name: "Linear",
             repo: None,
+            gate: GateRules::default(),
             life_cycle: if workflow.is_managed() { LifeCycle::Managed } else { LifeCycle::Symphony { active } },
             names: names(self.layered(name, "states")?, tracker.terminal_states.clone()),
             required_labels: tracker.required_labels.clone().unwrap_or_default(),
@@ -225,7 +262,7 @@ impl Settings {
             review: review(self.layered(name, "review")?),
             unsandboxed: file.unsandboxed.to_vec(),
             hooks: Vec::new(),
-            has_chat: self.slack.is_some(),
+            has_chat: self.slack.is_some() || self.in_terminal,
             zone: TimeZone::system(),
         })
     }
@@ -268,6 +305,15 @@ fn names(file: StatesFile, terminal: Option<Vec<String>>) -> StateNames {
         done: or(file.done, usual.done),
         terminal: terminal.unwrap_or(usual.terminal),
     }
+}
+
+fn gate(file: RiskFile, checks: &BTreeMap<String, String>) -> Result<GateRules, String> {
+    let globs = |(risk, typed): (Risk, Names)| {
+        Ok((risk, typed.to_vec().iter().map(|it| files::glob(it)).collect::<Result<_, String>>()?))
+    };
+    let paths = [(Risk::Normal, file.normal), (Risk::High, file.high), (Risk::Critical, file.critical)];
+    let paths = paths.into_iter().map(globs).collect::<Result<_, String>>()?;
+    Ok(GateRules { checks: checks.clone(), risk: file.default.map(|it| it.0), paths })
 }
 
 fn review(file: ReviewFile) -> ReviewRules {

@@ -33,7 +33,10 @@ fn the_example_loads_as_it_is_and_with_every_key_and_shows_the_true_defaults() {
         EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
     let full = project(&uncommented.collect::<Vec<_>>().join("\n"), BUILT_IN).unwrap();
     assert_eq!((plain.source.as_str(), plain.repo.unwrap().to_string()), ("3f9c1a2b7d4e", "acme/web".into()));
-    assert_eq!((full.checks.len(), full.hooks.len(), full.commands.len(), full.instructions.len()), (2, 1, 1, 2));
+    assert_eq!(
+        (full.rules.gate.checks.len(), full.hooks.len(), full.commands.len(), full.instructions.len()),
+        (2, 1, 1, 2)
+    );
     assert_eq!((full.rules.names, full.rules.brakes), (plain.names, plain.brakes));
     assert_eq!(crate::policy::ReviewRules { request: None, ..full.rules.review }, plain.review);
 }
@@ -69,8 +72,11 @@ fn pasted_links_mean_the_same_as_names() {
 
 #[test]
 fn a_workflow_has_symphonys_defaults() {
-    let ProjectSettings { rules, workflow, linear, workspace_root, .. } =
-        symphony("agent:\nhooks: {timeout_ms: null}\nother: 1", "").unwrap();
+    let ProjectSettings { rules, workflow, origin: Origin::Linear(linear), workspace_root, .. } =
+        symphony("agent:\nhooks: {timeout_ms: null}\nother: 1", "").unwrap()
+    else {
+        panic!()
+    };
     assert_eq!(rules.life_cycle, LifeCycle::Symphony { active: vec!["Todo".into(), "In Progress".into()] });
     assert_eq!((rules.max_turns, rules.max_backoff.as_secs(), workflow.hooks.timeout.as_secs()), (20, 300, 60));
     let codex = &workflow.codex;
@@ -86,10 +92,8 @@ fn variables_and_the_home_folder_are_resolved_and_commands_are_left_to_the_shell
     let front = "tracker: {api_key: old, provider: {api_key: $OWN_KEY, assignee: '${OWN_KEY}'}}\n\
         workspace: {root: $OWN_ROOT}\ncodex: {command: '$CODEX -c a=\"b c\" app-server', stall_timeout_ms: 0}";
     let settings = symphony(front, "").unwrap();
-    assert_eq!(
-        (settings.linear.secret.expose_secret(), settings.rules.assignee.as_deref()),
-        ("own", Some("${OWN_KEY}"))
-    );
+    let Origin::Linear(linear) = &settings.origin else { panic!() };
+    assert_eq!((linear.secret.expose_secret(), settings.rules.assignee.as_deref()), ("own", Some("${OWN_KEY}")));
     assert_eq!(settings.workspace_root, std::env::home_dir().unwrap().join("spaces"));
     assert_eq!(settings.workflow.codex.command, "$CODEX -c a=\"b c\" app-server");
     assert_eq!(settings.workflow.codex.stall, settings.workflow.codex.command_silence);

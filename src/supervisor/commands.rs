@@ -3,7 +3,7 @@
 use super::{
     hub::{Hub, Project},
     outbox::run_program,
-    tracker::take_in,
+    sources::take_in,
 };
 use crate::{
     linear::NewIssue,
@@ -15,7 +15,7 @@ use crate::{
     },
     settings::issue_key,
     slack::{Place, Post, Slack, Urgency, blocks::Message},
-    store::Queued,
+    store::{Along, Part, Queued, Shown},
     view::{self, Row},
 };
 use std::sync::Arc;
@@ -66,10 +66,14 @@ impl Asked<'_> {
         let is_short = text.split_whitespace().count() <= 2;
         self.task.is_none()
             || match command::parse(text, &custom.keys().map(String::as_str).collect::<Vec<_>>()) {
-                Ok(Command::New { project, .. }) => self.project(project).is_ok(),
-                Ok(Command::Custom { .. } | Command::Assign(_) | Command::Unassign(_) | Command::TakePull { .. }) => {
-                    true
-                }
+                Ok(Command::New { project, .. } | Command::Plan { project, .. }) => self.project(project).is_ok(),
+                Ok(
+                    Command::Custom { .. }
+                    | Command::Assign(_)
+                    | Command::Unassign(_)
+                    | Command::TakePull { .. }
+                    | Command::Waive { .. },
+                ) => true,
                 Err(Misread::Unknown { nearest, .. }) => nearest.is_some() && is_short,
                 _ => is_short,
             }
@@ -106,6 +110,11 @@ impl Asked<'_> {
                 let (title, body) = (self.slack.with_names(title).await?, self.slack.with_names(body).await?);
                 let issue = self.file(&*self.project(project)?, &self.heard.key, &title, &body).await?;
                 return self.take_on(issue, "Filed", "").await;
+            }
+            Ok(Command::Plan { project, goal }) => return self.plan(project, goal).await.map(|()| None),
+            Ok(Command::Waive { what, reason }) => {
+                let wish = Wish::Waive { what: what.into(), reason: self.slack.with_names(reason).await? };
+                return self.wish(self.thread_task("waive")?, wish);
             }
             Ok(Command::Adopt(key)) => return self.adopt(&issue_key(address(key))).await,
             Ok(Command::TakePull { link, project }) => return self.take_pull(address(link), project).await,
@@ -171,24 +180,35 @@ impl Asked<'_> {
     }
 
     async fn file(&self, project: &Project, cause: &str, title: &str, body: &str) -> Outcome<Issue> {
-        let linear = &project.tracker.linear;
-        let teams = linear.teams(&project.info.teams).await?;
-        let todo = project.info.teams.iter().filter_map(|id| teams.iter().find(|team| team.id == *id));
-        let mut todo = todo.flat_map(|team| {
-            team.states.iter().filter(|state| project.rules().invites(state)).map(move |state| (team, state))
-        });
-        let Some((team, todo)) = todo.next() else { return refuse("The project's team has no Todo state.") };
+        let source = project.linear()?;
+        let (team, todo) = source.place("Todo", |state| project.rules().invites(state)).await?;
         let description = format!("{body}\n\nAsked for by {} in Slack.", self.person.name);
-        linear
+        source
+            .tracker
+            .linear
             .create_issue(NewIssue {
                 cause,
-                team: &team.id,
-                project: &project.info.id,
+                label: None,
+                team: &team,
+                project: &source.info.id,
                 state: &todo.id,
                 title,
                 description: description.trim(),
             })
             .await
+    }
+
+    /// The thread of the message that asked becomes the plan's.
+    async fn plan(&self, project: &str, goal: &str) -> Outcome {
+        let (Deed::Wrote { ts, .. }, None) = (&self.heard.what, &self.heard.thread) else {
+            return refuse("A plan needs a thread of its own, so ask for it in the channel.");
+        };
+        let (project, id) = (self.project(project)?, TaskId::of_plan(ts));
+        let goal = self.slack.with_names(goal).await?;
+        self.hub.store.set_shown(&id, Part::Card, &Shown { ts: Some(ts.clone()), ..Shown::default() })?;
+        self.hub.decide(&id, project.for_task(&id).rules(), Along::Nothing, |step| {
+            step.begin_plan(id.clone(), &goal, self.person.clone())
+        })
     }
 
     async fn take_on(&self, issue: Issue, verb: &str, rest: &str) -> Done {
@@ -200,7 +220,8 @@ impl Asked<'_> {
 
     async fn adopt(&self, key: &str) -> Done {
         let projects = self.hub.projects();
-        let mut trackers: Vec<_> = projects.values().map(|project| &project.tracker).collect();
+        let mut trackers: Vec<_> =
+            projects.values().filter_map(|project| Some(&project.source.linear()?.tracker)).collect();
         trackers.sort_by_key(|tracker| Arc::as_ptr(tracker));
         trackers.dedup_by_key(|tracker| Arc::as_ptr(tracker));
         for tracker in trackers {
@@ -251,7 +272,7 @@ impl Asked<'_> {
         );
         let mut issue =
             self.file(project, &link.url.to_lowercase(), &format!("[take-pr] {}", pull.title), &body).await?;
-        project.tracker.linear.attach(&issue.id, &link.url, &pull.title).await?;
+        project.linear()?.tracker.linear.attach(&issue.id, &link.url, &pull.title).await?;
         issue.links.push(link.url.clone());
         self.take_on(issue, "Filed", &named).await
     }
@@ -303,16 +324,17 @@ impl Asked<'_> {
 
     /// Backlog issues that nothing blocks, best first.
     async fn ready(&self) -> Outcome<Vec<(String, Issue)>> {
-        let mut projects: Vec<_> = self.hub.projects().into_values().collect();
-        projects.sort_by_key(|project| Arc::as_ptr(&project.tracker));
+        let all = self.hub.projects();
+        let mut projects: Vec<_> =
+            all.values().filter_map(|project| Some((project.rules(), project.source.linear()?))).collect();
+        projects.sort_by_key(|(_, source)| Arc::as_ptr(&source.tracker));
         let mut ready = Vec::new();
-        for projects in projects.chunk_by(|a, b| Arc::ptr_eq(&a.tracker, &b.tracker)) {
-            let linear = &projects[0].tracker.linear;
-            let teams = linear
-                .teams(&projects.iter().flat_map(|project| project.info.teams.clone()).collect::<Vec<_>>())
-                .await?;
+        for projects in projects.chunk_by(|a, b| Arc::ptr_eq(&a.1.tracker, &b.1.tracker)) {
+            let linear = &projects[0].1.tracker.linear;
+            let teams =
+                linear.teams(&projects.iter().flat_map(|(_, it)| it.info.teams.clone()).collect::<Vec<_>>()).await?;
             let backlog = teams.iter().flat_map(|team| &team.states).filter(|state| state.kind == StateKind::Backlog);
-            let ids: Vec<String> = projects.iter().map(|project| project.info.id.clone()).collect();
+            let ids: Vec<String> = projects.iter().map(|(_, it)| it.info.id.clone()).collect();
             let mut found = linear.in_states(&ids, &backlog.map(|state| state.id.clone()).collect::<Vec<_>>()).await?;
             found.truncate(BACKLOG_LOOKED_AT);
             for issue in linear.issues(&found).await? {
@@ -320,7 +342,7 @@ impl Asked<'_> {
                     rules.covers(&issue) && rules.exclusion(&issue).is_none() && rules.open_blockers(&issue).is_empty()
                 };
                 let project =
-                    projects.iter().map(|project| project.rules()).find(is_ready).map(|rules| rules.project.clone());
+                    projects.iter().map(|(rules, _)| *rules).find(is_ready).map(|rules| rules.project.clone());
                 ready.extend(project.map(|project| (project, issue)));
             }
         }

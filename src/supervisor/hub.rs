@@ -1,12 +1,16 @@
 //! What the supervisor's parts share, and the one way in which they change a task.
 
-use super::{contained, patiently, pulls::Forge, tracker::Tracker, workshop::Workshop};
+use super::{
+    contained, patiently,
+    pulls::Forge,
+    sources::{LinearProject, Plans, Source, Tracker},
+    workshop::Workshop,
+};
 use crate::{
-    linear::ProjectInfo,
     model::*,
     policy::{Rules, Step, View},
     process::Family,
-    settings::{ProjectSettings, Settings, channel_id},
+    settings::{Origin, ProjectSettings, Settings, channel_id},
     slack::{PostedCard, Slack},
     store::{Along, Draft, Store},
     workspace::{Folders, Mirrors, Secrets, Site},
@@ -60,18 +64,43 @@ pub(super) struct Shared {
 /// A project that has been checked against its services. A reload makes a new one.
 pub(super) struct Project {
     pub site: Arc<Site>,
-    pub tracker: Arc<Tracker>,
+    pub source: Box<dyn Source>,
     pub forge: Option<Arc<Forge>>,
-    pub info: ProjectInfo,
+    rules: Rules,
+    /// Its plans have a source and rules of their own.
+    planning: Option<Arc<Project>>,
 }
 
 impl Project {
+    pub fn new(site: Arc<Site>, source: Box<dyn Source>, forge: Option<Arc<Forge>>) -> Self {
+        let rules = site.settings.rules.clone();
+        let planning = Self {
+            site: site.clone(),
+            source: Box::new(Plans),
+            forge: None,
+            rules: rules.for_planning(),
+            planning: None,
+        };
+        Self { site, source, forge, rules, planning: Some(Arc::new(planning)) }
+    }
+
+    pub fn for_task<'a>(self: &'a Arc<Self>, id: &TaskId) -> &'a Arc<Self> {
+        self.planning.as_ref().filter(|_| id.is_plan()).unwrap_or(self)
+    }
+
     pub fn settings(&self) -> &ProjectSettings {
         &self.site.settings
     }
 
     pub fn rules(&self) -> &Rules {
-        &self.site.settings.rules
+        &self.rules
+    }
+
+    pub fn linear(&self) -> Outcome<&LinearProject> {
+        let name = &self.rules.project;
+        self.source
+            .linear()
+            .ok_or_else(|| Failure::Refused(format!("{name} is a campaign. `plan {name} GOAL` adds quests to it.")))
     }
 
     pub fn base_branch(&self) -> &str {
@@ -83,16 +112,28 @@ impl Project {
 pub(super) fn secrets(settings: &Settings) -> Secrets {
     let mut secrets = Secrets {
         variables: settings.secret_names(),
-        paths: Vec::from_iter(settings.environment.file.clone()),
+        paths: settings
+            .environment
+            .file
+            .iter()
+            .cloned()
+            .chain(settings.shared_data.iter().map(|it| it.join("private")))
+            .collect(),
         settings: vec![settings.path.clone()],
     };
     for project in settings.project_names().iter().filter_map(|name| settings.project(name).ok()) {
         secrets.paths.extend(project.copy.into_iter().map(|(_, from)| from).chain([project.workspace_root]));
-        match settings.environment.get(&project.linear.source) {
-            Some(key) if key == project.linear.secret.expose_secret() => {
-                secrets.variables.insert(project.linear.source);
+        match project.origin {
+            Origin::Campaign(path) => {
+                let root = crate::campaign::Git::open(&path).map_or(path, |git| git.root);
+                secrets.settings.extend([root].into_iter().chain(crate::campaign::jobs::Queue::shared_folder()));
             }
-            _ => secrets.paths.push(project.workflow.path.clone()),
+            Origin::Linear(key)
+                if settings.environment.get(&key.source).is_some_and(|it| it == key.secret.expose_secret()) =>
+            {
+                secrets.variables.insert(key.source);
+            }
+            Origin::Linear(_) => secrets.paths.push(project.workflow.path.clone()),
         }
         secrets.settings.push(project.workflow.path);
     }
@@ -161,7 +202,7 @@ impl Hub {
     pub fn task(&self, id: &TaskId) -> Outcome<(Arc<Task>, Arc<Project>)> {
         let task =
             self.store.task(id)?.ok_or_else(|| Failure::Refused("Downbeat no longer knows this issue.".into()))?;
-        self.project(&task.project).map(|project| (task, project))
+        self.project(&task.project).map(|project| (task, project.for_task(id).clone()))
     }
 
     pub fn look<T>(&self, id: &TaskId, look: impl FnOnce(&View) -> T) -> Outcome<T> {
@@ -172,9 +213,9 @@ impl Hub {
     /// Looks at every open task of every running project.
     pub fn survey<T>(&self, look: impl FnOnce(&[View]) -> T) -> T {
         let (tasks, desk, projects, now) = (self.store.tasks(), self.store.desk(), self.projects(), self.now());
-        let views = tasks
-            .iter()
-            .filter_map(|task| Some(View { task, desk: &desk, rules: projects.get(&task.project)?.rules(), now }));
+        let views = tasks.iter().filter_map(|task| {
+            Some(View { task, desk: &desk, rules: projects.get(&task.project)?.for_task(task.id()).rules(), now })
+        });
         look(&views.collect::<Vec<_>>())
     }
 
@@ -276,6 +317,13 @@ impl Hub {
                 tokio::time::sleep(Duration::from_secs(5)).await;
             }
         }));
+    }
+
+    /// Waits until that holds for the task, or the task is no longer there.
+    pub async fn until(&self, id: &TaskId, holds: impl Fn(&Task) -> bool) {
+        let Ok((task, _)) = self.task(id) else { return };
+        let mut changes = self.store.watch_project(&task.project);
+        while self.task(id).is_ok_and(|(task, _)| !holds(&task)) && changes.changed().await.is_ok() {}
     }
 
     /// Waits for a change or for `at`. Timers stand still while a laptop sleeps, so none is long.

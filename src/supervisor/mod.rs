@@ -17,7 +17,8 @@ mod recovery;
 mod run;
 #[cfg(test)]
 mod simulation;
-mod tracker;
+mod sources;
+mod terminal;
 mod workshop;
 
 use crate::{model::*, process::Family, settings::Settings, slack::Listener, workspace::Folders};
@@ -26,8 +27,28 @@ use hub::Hub;
 use std::{fs::File, io::Write, panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
+/// How long the logs of checks are kept.
+const JOB_DAYS: u16 = 14;
+
 /// Runs until `stop` is cancelled, and then ends every agent. Fails if nothing can run at all.
 pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
+    with_hub(settings, stop, async |hub| serve(hub).await).await.map(drop)
+}
+
+/// Runs a campaign from the terminal. Returns what is left for the owner, or `None` if it was stopped.
+pub async fn lead(settings: Settings, goal: Option<String>, stop: CancellationToken) -> Outcome<Option<Vec<String>>> {
+    with_hub(settings, stop, async |hub| {
+        start(hub).await?;
+        terminal::attend(hub, &hub.settings.project_names().concat(), goal).await
+    })
+    .await
+}
+
+async fn with_hub<T>(
+    settings: Settings,
+    stop: CancellationToken,
+    work: impl AsyncFnOnce(&Arc<Hub>) -> Outcome<T>,
+) -> Outcome<Option<T>> {
     let folders = Folders::create(&settings.data_dir)?;
     let _only_one = lock(&folders.private().join("lock"), &format!("the data in {}", folders.root.display()))?;
     let secrets = hub::secrets(&settings);
@@ -48,12 +69,13 @@ pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
     );
     // Whatever a killed Downbeat left running must be gone before its issues get new agents.
     ancestors.end().await;
+    folders.clear_scraps().await?;
     let family = ancestors.branch();
     let _guard = family.guard()?;
 
     let opening = Hub::open(settings, folders, family, Box::new(workshop::ThisMachine), stop.clone());
-    let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
-    let result = stop.run_until_cancelled(serve(&hub)).await.unwrap_or(Ok(()));
+    let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(None) };
+    let result = stop.run_until_cancelled(work(&hub)).await.transpose();
     stop.cancel();
     hub.runs.close();
     hub.runs.wait().await;
@@ -62,6 +84,13 @@ pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
 }
 
 async fn serve(hub: &Arc<Hub>) -> Outcome {
+    let socket = start(hub).await?;
+    listener::listen(hub, socket).await;
+    std::future::pending().await
+}
+
+/// Opens the projects and starts every part but the one that hears people.
+async fn start(hub: &Arc<Hub>) -> Outcome<Option<Listener<'_>>> {
     listener::begin(hub)?;
     let names = hub.settings.project_names();
     let openings = futures_util::future::join_all(names.iter().map(|name| opening::open(hub, name)));
@@ -88,18 +117,29 @@ async fn serve(hub: &Arc<Hub>) -> Outcome {
     hub.keep("the dispatcher".into(), dispatcher::dispatch);
     hub.keep("the outbox".into(), outbox::work);
     hub.keep("the painter".into(), painter::paint);
+    hub.keep("the clearing away".into(), tidy);
     tracing::info!("Downbeat is running with {}", text::count(hub.projects().len(), "project"));
-    tokio::join!(listener::listen(hub, socket), tidy(hub));
-    Ok(())
+    Ok(socket)
 }
 
-async fn tidy(hub: &Hub) {
+async fn tidy(hub: Arc<Hub>) -> Outcome {
     loop {
-        if let Err(failure) = hub.store.prune(hub.now()).and(hub.folders.prune().await) {
-            tracing::warn!("{failure}");
+        hub.store.prune(hub.now())?;
+        hub.folders.prune().await?;
+        if let Some(folder) = Some(hub.folders.jobs()).filter(|folder| folder.exists()) {
+            blocking(move || {
+                let queue = crate::campaign::jobs::Queue::at(&folder)?;
+                queue.older_than(JOB_DAYS)?.iter().try_for_each(|job| queue.forget(job))
+            })
+            .await?;
         }
         tokio::time::sleep(Duration::from_secs(6 * 3600)).await;
     }
+}
+
+/// For git and the job queue, which have no async interface.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
+    tokio::task::spawn_blocking(work).await.during("Downbeat hit a bug")?
 }
 
 /// Tries again for as long as the failure is one that passes, as on a laptop that has just woken.

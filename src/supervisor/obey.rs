@@ -1,6 +1,6 @@
 //! Turns what a person did in Slack into an event for a task, or into a command.
 
-use super::{commands::Asked, hub::Hub, tracker::take_in};
+use super::{commands::Asked, hub::Hub, sources::take_in};
 use crate::{
     linear::own_id,
     model::*,
@@ -112,7 +112,7 @@ async fn reply(
 /// Moves an issue to Todo, unless it has been taken up since the button was drawn.
 async fn start(hub: &Hub, project: &str, id: &TaskId) -> Outcome {
     let project = hub.project(project)?;
-    let (linear, rules) = (&project.tracker.linear, project.rules());
+    let (linear, rules) = (&project.linear()?.tracker.linear, project.rules());
     let issue = linear.issue(id).await?.ok_or_else(|| Failure::Refused("That issue no longer exists.".into()))?;
     match issue.state_named(&rules.names.todo) {
         Some(todo) if rules.stage(&issue.state) == Stage::Resting => drop(linear.set_state(id, &todo.id).await?),

@@ -3,14 +3,14 @@
 use super::{
     hub::{Hub, Project},
     pulls::{self, Forge},
-    tracker::{self, Tracker},
+    sources::{self, Campaign, LinearProject, Source, Tracker},
 };
 use crate::{
     github::GitHub,
     linear::{Linear, Team},
     model::*,
     policy::{LifeCycle, Stage},
-    settings::{Credential, ProjectSettings},
+    settings::{Credential, Origin, ProjectSettings, explain},
     workspace::Site,
 };
 use secrecy::ExposeSecret;
@@ -18,32 +18,38 @@ use std::sync::Arc;
 
 pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
     hub.shared().workflows_read.insert(name.into(), hub.settings.workflow_stamp(name));
-    let mut settings = hub.settings.project(name).map_err(|report| {
-        Failure::Refused(
-            [Some(report.to_string()), report.help().map(|help| help.to_string())]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(". "),
-        )
-    })?;
-    let tracker = tracker_for(hub, &settings.linear);
+    let mut settings = hub.settings.project(name).map_err(|report| Failure::Refused(explain(&report)))?;
     let forge = settings.github.as_ref().map(|credential| forge_for(hub, credential)).transpose()?;
-    let (info, mirror) =
-        tokio::try_join!(tracker.linear.project(&settings.rules.source), mirror(hub, &settings, forge.as_deref()))?;
-    let teams = tracker.linear.teams(&info.teams).await?;
-    let hints = [check_states(&settings, &teams)?, std::mem::take(&mut settings.hints)].concat();
-    hints.iter().for_each(|hint| tracing::warn!(project = name, "{hint}"));
-    settings.rules.source = info.id.clone();
-    settings
-        .rules
-        .assignee
-        .iter_mut()
-        .filter(|id| id.eq_ignore_ascii_case("me"))
-        .for_each(|id| *id = info.viewer.clone());
-    claim(hub, &settings)?;
+    let (source, mirror, place): (Box<dyn Source>, _, _) = match &settings.origin {
+        Origin::Campaign(path) => {
+            let campaign = Campaign::open(path).await?;
+            let root = campaign.root.to_string_lossy().into_owned();
+            let mirror = (hub.mirrors.of(&root, None).await, campaign.main.clone());
+            settings.rules.source = campaign.name.clone();
+            (Box::new(campaign), Some(mirror), root)
+        }
+        Origin::Linear(credential) => {
+            crate::process::mask(credential.secret.expose_secret());
+            let tracker = tracker_for(hub, credential);
+            let (info, mirror) = tokio::try_join!(
+                tracker.linear.project(&settings.rules.source),
+                mirror(hub, &settings, forge.as_deref())
+            )?;
+            let hints = check_states(&settings, &tracker.linear.teams(&info.teams).await?)?;
+            settings.hints.extend(hints);
+            settings.rules.source = info.id.clone();
+            settings
+                .rules
+                .assignee
+                .iter_mut()
+                .filter(|id| id.eq_ignore_ascii_case("me"))
+                .for_each(|id| *id = info.viewer.clone());
+            (Box::new(LinearProject { tracker, info }), mirror, credential.api_url.to_string())
+        }
+    };
+    settings.hints.iter().for_each(|hint| tracing::warn!(project = name, "{hint}"));
+    claim(hub, &settings, &place)?;
 
-    crate::process::mask(settings.linear.secret.expose_secret());
     settings
         .pass_env
         .iter()
@@ -56,7 +62,7 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
         .get_or_try_init(|| hub.workshop.rehearse(&site))
         .await
         .map_err(|failure| Failure::Refused(failure.to_string()))?;
-    let project = Project { site, tracker, forge, info };
+    let project = Project::new(site, source, forge);
     super::recovery::recover(hub, &project).await.map(|()| project)
 }
 
@@ -73,7 +79,7 @@ fn tracker_for(hub: &Arc<Hub>, credential: &Credential) -> Arc<Tracker> {
             source,
         ));
         let own = tracker.clone();
-        hub.keep("the poll of Linear".into(), move |hub| tracker::poll(hub, own.clone()));
+        hub.keep("the poll of Linear".into(), move |hub| sources::poll_linear(hub, own.clone()));
         tracker
     };
     hub.shared().trackers.entry(key(credential)).or_insert_with(make).clone()
@@ -121,7 +127,7 @@ async fn mirror(
 fn check_states(settings: &ProjectSettings, teams: &[Team]) -> Outcome<Vec<String>> {
     let (rules, names) = (&settings.rules, &settings.rules.names);
     let needed: Vec<(&str, &[String])> = match &rules.life_cycle {
-        LifeCycle::Managed => vec![
+        LifeCycle::Managed | LifeCycle::Landing | LifeCycle::Planning => vec![
             ("states.todo", &names.todo),
             ("states.in_progress", &names.in_progress),
             ("states.in_review", &names.in_review),
@@ -159,17 +165,15 @@ fn check_states(settings: &ProjectSettings, teams: &[Team]) -> Outcome<Vec<Strin
     Ok(hints)
 }
 
-/// Two loops on one Linear project would each run its issues.
-fn claim(hub: &Hub, settings: &ProjectSettings) -> Outcome {
+/// Two loops on one Linear project or campaign would each run its issues.
+fn claim(hub: &Hub, settings: &ProjectSettings, place: &str) -> Outcome {
     let rules = &settings.rules;
-    let name = text::digest(&format!(
-        "{} {} {:?} {:?}",
-        settings.linear.api_url, rules.source, rules.required_labels, rules.assignee
-    ));
+    let name = text::digest(&format!("{} {} {:?} {:?}", place, rules.source, rules.required_labels, rules.assignee));
     let path = std::env::temp_dir().join(format!("downbeat-{}-{name}.lock", nix::unistd::getuid()));
+    let what = if rules.life_cycle == LifeCycle::Landing { "the campaign" } else { "the Linear project" };
     let mut shared = hub.shared();
     shared.locks.remove(&settings.name);
-    let lock = super::lock(&path, &format!("the Linear project of {}", settings.name))?;
+    let lock = super::lock(&path, &format!("{what} of {}", settings.name))?;
     shared.locks.insert(settings.name.clone(), lock);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::{backoff, hub::Hub};
 use crate::{
     model::*,
-    policy::View,
+    policy::{Standing, View},
     slack::{Place, Post, Slack, Urgency, blocks::Message},
     store::{Part, Shown},
     view,
@@ -14,15 +14,16 @@ use tokio::time::Instant;
 
 /// How often a card is redrawn for its figures alone.
 const FIGURES: SignedDuration = SignedDuration::from_secs(30);
-/// How long a card waits for a move to be confirmed, rather than show the moment in between.
+/// How long a card waits for a move to be confirmed or a quick job to end, rather than show the moment in between.
 const SETTLING: SignedDuration = SignedDuration::from_secs(2);
 /// Changes come in bursts, and one redraw can show them all.
 const GATHERING: Duration = Duration::from_millis(40);
 
+#[derive(Clone)]
 struct Stroke {
     task: Arc<Task>,
     part: Part,
-    message: Message,
+    message: Arc<Message>,
     gist: String,
     shown: Option<Shown>,
     urgency: Urgency,
@@ -31,8 +32,8 @@ struct Stroke {
 
 #[derive(Default)]
 struct Painter {
-    /// Tasks that Slack shows in full, each with what else its card depends on. They need no rendering.
-    settled: HashMap<TaskId, (Arc<Task>, String)>,
+    /// Each task as it was last rendered, what else its card depends on, and what Slack lacks of it.
+    rendered: HashMap<TaskId, (Arc<Task>, String, Vec<Stroke>)>,
     /// Failures in a row, and when to try again.
     failing: HashMap<TaskId, (u32, Instant)>,
 }
@@ -68,25 +69,27 @@ pub(super) async fn paint(hub: Arc<Hub>) -> Outcome {
 impl Painter {
     fn strokes(&mut self, hub: &Hub) -> Outcome<Vec<Stroke>> {
         let (desk, projects, now) = (hub.store.desk(), hub.projects(), hub.now());
-        let (mut strokes, mut settled) = (Vec::new(), HashMap::new());
+        let (mut strokes, mut rendered) = (Vec::new(), HashMap::new());
         for task in hub.store.tasks() {
             let Some(project) = projects.get(&task.project) else { continue };
-            let view = View { task: &task, desk: &desk, rules: project.rules(), now };
+            let view = View { task: &task, desk: &desk, rules: project.for_task(task.id()).rules(), now };
             let (card, timeline) =
                 (hub.store.shown(task.id(), Part::Card)?, hub.store.shown(task.id(), Part::Timeline)?);
             // Time and the desk change a card only through its headline.
             let outside = format!("{} {card:?} {timeline:?}", view::headline(&view));
-            let is_same =
-                self.settled.get(task.id()).is_some_and(|(last, was)| Arc::ptr_eq(last, &task) && *was == outside);
-            let own = if is_same || hub.slack.is_none() { Vec::new() } else { wanted(&task, &view, card, timeline) };
+            let own = match self.rendered.remove(task.id()) {
+                Some((last, was, own)) if Arc::ptr_eq(&last, &task) && was == outside => own,
+                _ if hub.slack.is_none() => Vec::new(),
+                _ => wanted(&task, &view, card, timeline),
+            };
+            strokes.extend(own.iter().cloned());
             if own.is_empty() && task.phase == Phase::Closed {
                 hub.store.shelve(&task, now)?;
-            } else if own.is_empty() {
-                settled.insert(task.id().clone(), (task.clone(), outside));
+            } else {
+                rendered.insert(task.id().clone(), (task, outside, own));
             }
-            strokes.extend(own);
         }
-        self.settled = settled;
+        self.rendered = rendered;
         Ok(strokes)
     }
 
@@ -104,18 +107,23 @@ fn wanted(task: &Arc<Task>, view: &View, card: Option<Shown>, timeline: Option<S
     let stroke = |part, message, gist, shown, urgency, due| Stroke {
         task: task.clone(),
         part,
-        message,
+        message: Arc::new(message),
         gist,
         shown,
         urgency,
         due,
     };
+    // A plan hangs on the message that asked for it, so its card takes the timeline's place.
+    let is_in_thread = task.id().is_plan() && card.as_ref().is_some_and(|it| it.ts.is_some());
+    let (part, card) = if is_in_thread { (Part::Timeline, timeline.clone()) } else { (Part::Card, card) };
     let (message, gist) = (view::card(view, true), view::card(view, false).digest());
     let Some(card) = card.clone().filter(|shown| shown.ts.is_some()) else {
         let urgency = if view.standing().needs_a_person() { Urgency::Prompt } else { Urgency::Routine };
-        return vec![stroke(Part::Card, message, gist, card, urgency, view.now)];
+        return vec![stroke(part, message, gist, card, urgency, view.now)];
     };
-    let settled_at = task.moves.first().map_or(view.now, |pending| pending.at + SETTLING);
+    let is_passing = matches!(view.standing(), Standing::Proving(_) | Standing::Publishing);
+    let at_the_gate = task.work.gate.trial.as_ref().filter(|_| is_passing).map(|trial| trial.changed_at);
+    let settled_at = task.moves.first().map(|pending| pending.at).or(at_the_gate).map_or(view.now, |at| at + SETTLING);
     let was_clicked = task.snap_backs > 0 || task.timeline.last().is_some_and(|change| change.cause.starts_with("by "));
     let (urgency, due) = match card.gist == gist {
         true => (Urgency::Idle, card.sent_at + FIGURES),
@@ -123,10 +131,10 @@ fn wanted(task: &Arc<Task>, view: &View, card: Option<Shown>, timeline: Option<S
         false => (Urgency::Routine, settled_at),
     };
     let mut strokes = Vec::from_iter(
-        (card.digest != message.digest()).then(|| stroke(Part::Card, message, gist, Some(card), urgency, due)),
+        (card.digest != message.digest()).then(|| stroke(part, message, gist, Some(card), urgency, due)),
     );
     let message = view::timeline(task);
-    if timeline.as_ref().is_none_or(|shown| shown.ts.is_none() || shown.digest != message.digest()) {
+    if !is_in_thread && timeline.as_ref().is_none_or(|shown| shown.ts.is_none() || shown.digest != message.digest()) {
         // New messages are scarce, and a new card matters more.
         let urgency = if timeline.is_none() { Urgency::Idle } else { Urgency::Routine };
         strokes.push(stroke(Part::Timeline, message, String::new(), timeline, urgency, settled_at));

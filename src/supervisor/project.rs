@@ -3,6 +3,7 @@
 use super::{
     hub::{Hub, Project},
     opening,
+    sources::Campaign,
 };
 use crate::{
     model::*,
@@ -23,8 +24,12 @@ pub(super) fn settle(hub: &Arc<Hub>, name: &str, opened: Outcome<Project>) {
             let project = Arc::new(project);
             if hub.shared().projects.insert(name.into(), project.clone()).is_none() {
                 tokio::task::spawn_local(clear_leftovers(hub.clone(), project.clone()));
+                if project.source.campaign().is_some() {
+                    let name = name.to_owned();
+                    hub.keep(format!("the poll of {name}"), move |hub| Campaign::poll(hub, name.clone()));
+                }
             }
-            project.tracker.sweep_now();
+            project.source.sweep_now();
             hub.store.touch();
             None
         }
@@ -47,7 +52,7 @@ async fn reconcile(hub: &Hub, name: &str) -> Outcome {
         let mut wake_at = None;
         if let Ok(project) = hub.project(name) {
             for task in hub.store.tasks().iter().filter(|task| task.project == name && task.phase != Phase::Closed) {
-                hub.decide(task.id(), project.rules(), Along::Nothing, |step| {
+                hub.decide(task.id(), project.for_task(task.id()).rules(), Along::Nothing, |step| {
                     step.reconcile();
                     wake_at = wake_at.into_iter().chain(View::wake_at(&step.view())).min();
                 })?;
@@ -85,9 +90,11 @@ async fn clear_leftovers(hub: Arc<Hub>, project: Arc<Project>) -> Outcome {
         {
             continue;
         }
-        let found = project.tracker.linear.find(&key).await.inspect_err(|failure| tracing::warn!("{failure}"))?;
+        let found =
+            project.linear()?.tracker.linear.find(&key).await.inspect_err(|failure| tracing::warn!("{failure}"))?;
         let is_over = |issue: &Issue| {
-            issue.project.as_ref() == Some(&project.info.id) && project.rules().stage(&issue.state) == Stage::Finished
+            issue.project.as_ref() == Some(&project.rules().source)
+                && project.rules().stage(&issue.state) == Stage::Finished
         };
         if let Some(issue) = found.filter(is_over) {
             let task = Task { issue, work: Work { workspace: Some(path), ..Work::default() }, ..Task::default() };

@@ -20,9 +20,12 @@ pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
     }
     let cards = hub.old_cards.get_or_try_init(|| slack.cards_since(hub.now() - TASK_RETENTION)).await?;
     let prefix = painter::key(Part::Card, &rules.project, &TaskId::default());
-    let ids: Vec<TaskId> =
-        cards.iter().filter_map(|card| Some(TaskId(card.key.strip_prefix(&prefix)?.into()))).collect();
-    for issue in project.tracker.linear.issues(&ids).await? {
+    let ids: Vec<TaskId> = cards
+        .iter()
+        .filter_map(|card| Some(TaskId(card.key.strip_prefix(&prefix)?.into())))
+        .filter(|id| !id.is_plan())
+        .collect();
+    for issue in project.source.issues(hub, &ids).await? {
         let id = issue.id.clone();
         let Some(card) = cards.iter().find(|card| card.key == painter::key(Part::Card, &rules.project, &id)) else {
             continue;

@@ -19,6 +19,16 @@ pub(super) trait Workshop: Send + Sync {
     async fn rehearse(&self, site: &Arc<Site>) -> Outcome;
     /// Keeps an agent at work for as long as the task wants one.
     async fn attend(&self, hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>>;
+    /// Runs `command` on a clean checkout of `commit`. Dropping this calls it off.
+    async fn prove(
+        &self,
+        hub: &Hub,
+        project: &Project,
+        task: &Task,
+        commit: &str,
+        name: &str,
+        command: &str,
+    ) -> Outcome<JobEnd>;
     async fn push(&self, mirror: &Mirror, task: &Task, commit: &str, branch: &str) -> Outcome;
     /// Removes the workspace, and returns how to get back what had not been pushed.
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>>;
@@ -45,6 +55,7 @@ impl Workshop for ThisMachine {
             approval_policy: &codex.approval_policy,
             full_access,
             hidden: &[],
+            model: Default::default(),
             instructions: String::new(),
             tools: Vec::new(),
             ephemeral: true,
@@ -54,6 +65,18 @@ impl Workshop for ThisMachine {
 
     async fn attend(&self, hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
         run::attend(hub, project, task).await
+    }
+
+    async fn prove(
+        &self,
+        hub: &Hub,
+        project: &Project,
+        task: &Task,
+        commit: &str,
+        name: &str,
+        command: &str,
+    ) -> Outcome<JobEnd> {
+        super::outbox::prove(hub, project, task, commit, name, command).await
     }
 
     async fn push(&self, mirror: &Mirror, task: &Task, commit: &str, branch: &str) -> Outcome {

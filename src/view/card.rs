@@ -36,7 +36,10 @@ pub fn card(view: &View, figures: bool) -> Message {
     let buttons = view.actions().into_iter().map(|action| button(task, action).0);
     let controls = blocks::actions([blocks::select(&issue.states, &issue.state)].into_iter().chain(buttons));
     let summary = format!("[{}] {} {} ({})", task.project, issue.key, line(&issue.title, 200), issue.state.name);
-    let mut message = Message::new(&escape(&summary), [blocks::section(&body), blocks::context(&facts), controls]);
+    let mut message = Message::new(
+        &escape(&summary),
+        [blocks::section(&body), blocks::context(&facts)].into_iter().chain(evidence::sheet(task)).chain([controls]),
+    );
     // Slack's clients remember a select's choice for as long as its block keeps its id.
     let changes = task.timeline.last().map(|change| change.at);
     let id = digest(&format!("{} {} {changes:?}", message.digest(), task.snap_backs));
@@ -51,6 +54,9 @@ pub fn card(view: &View, figures: bool) -> Message {
 
 pub fn timeline(task: &Task) -> Message {
     let entry = |change: &Change| {
+        if change.from.is_none() && !change.cause.is_empty() {
+            return format!("{}  {}", time(change.at, false), escape(&line(&change.cause, 200)));
+        }
         let from = change.from.as_ref().map_or(String::new(), |from| format!("{} → ", escape(from)));
         let cause = Some(&change.cause).filter(|cause| !cause.is_empty()).map(|cause| escape(&line(cause, 100)));
         dotted([Some(format!("{}  {from}*{}*", time(change.at, false), escape(&change.to))), cause])

@@ -1,21 +1,25 @@
 //! What people read in Slack. Every message is a pure function of what it is about.
 
 mod card;
+mod evidence;
 mod notice;
 mod overview;
+mod reading;
 #[cfg(test)]
 mod tests;
 
+pub use crate::slack::mrkdwn::escape;
 pub use card::{card, timeline};
 pub use notice::{announcement, notice};
 pub use overview::{Row, help, overview, usage};
+pub use reading::{as_text, plain};
 
 use crate::{
     model::{text::*, *},
-    policy::{Standing, Verdict, View, newest_checks},
+    policy::{LifeCycle, Standing, Verdict, View, newest_checks},
     slack::{
         blocks::Button,
-        mrkdwn::{escape, link, time},
+        mrkdwn::{link, time},
     },
 };
 
@@ -28,6 +32,7 @@ pub fn headline(view: &View) -> String {
         Standing::Finished if view.task.pull().is_some_and(|pull| pull.state == PullState::Merged) => {
             "✅ Merged".into()
         }
+        Standing::Finished if view.task.issue.terms.is_some() => "✅ Landed".into(),
         Standing::Finished => "✅ Finished".into(),
         Standing::StartingOver => "🔄 Starting over".into(),
         Standing::Held(Hold::Asking(asked)) => match &asked.command {
@@ -39,7 +44,18 @@ pub fn headline(view: &View) -> String {
         Standing::Held(Hold::Retrying { due, error: Some(error) }) => {
             format!("🔁 Trying again at {}. {}", time(*due, false), quoted(error))
         }
-        Standing::Working | Standing::Held(Hold::Retrying { .. }) => "🔨 Working".into(),
+        Standing::Working | Standing::Held(Hold::Retrying { .. }) => match view.role() {
+            Role::Contributor => "🔨 Working".into(),
+            Role::Reviewer(lens) => format!("🔍 A fresh reviewer is reading it for {lens}"),
+            Role::Planner => "🧭 Planning".into(),
+        },
+        Standing::Unapproved => "🔐 *Your turn.* It is critical, and needs its owner's approval".into(),
+        Standing::Proposed => "📋 *Your turn.* The plan is ready".into(),
+        Standing::Proving(jobs) if jobs.is_empty() => "🧪 At the gate".into(),
+        Standing::Proving(jobs) => {
+            format!("🧪 Running {}", quoted(&Vec::from_iter(jobs.into_iter().map(|(name, _)| name)).join(", ")))
+        }
+        Standing::Resting if view.task.issue.terms.is_some() => "💤 Resting. Choose Active to start".into(),
         Standing::Resting => "💤 Resting. Move it to Todo to start".into(),
         Standing::Theirs => "👤 A person took it up, so no agent runs".into(),
         Standing::Excluded(why) => format!("💤 Left out, as {}", escape(&why)),
@@ -49,7 +65,11 @@ pub fn headline(view: &View) -> String {
         }
         Standing::Paused => "⏸️ Paused with its project".into(),
         Standing::Moving(state) => format!("⏳ Moving to {}", escape(&state.name)),
-        Standing::Publishing => "📤 Handing in the pull request".into(),
+        Standing::Publishing => match view.rules.life_cycle {
+            LifeCycle::Landing => "📤 Landing".into(),
+            LifeCycle::Planning => "📤 Filing".into(),
+            _ => "📤 Handing in the pull request".into(),
+        },
         Standing::Outage(Outage { kind: OutageKind::SignedOut, .. }) => {
             "⏸️ Waiting for someone to sign in to Codex".into()
         }
@@ -57,6 +77,7 @@ pub fn headline(view: &View) -> String {
             format!("⏸️ Codex's usage limit is reached. Trying again {}", time(outage.retry_at, true))
         }
         Standing::OverBudget => "🛑 Today's budget is spent".into(),
+        Standing::Queued if matches!(view.role(), Role::Reviewer(_)) => "⏳ Queued for a reviewer".into(),
         Standing::Queued => "⏳ Queued for a free agent".into(),
         Standing::NoPull => "👀 In review, with no pull request attached".into(),
         Standing::Review(Verdict::Agent(found)) => format!("↩️ {} for the agent", count(found.len(), "finding")),
@@ -119,6 +140,8 @@ fn button(task: &Task, action: Action) -> Button {
             let question = format!("Commit {} is merged once its checks are green.", short_commit(&head));
             Button::new("Merge", &press).primary().confirmed(&format!("Merge {}?", task.issue.key), &question)
         }
+        Action::Approve { .. } => Button::new("Approve", &press).primary(),
+        Action::File { .. } => Button::new("File", &press),
         Action::Answer { .. } => Button::new("Choose", &press),
         Action::SendToAgent { .. } => Button::new("Send to agent", &press),
     }

@@ -10,6 +10,8 @@ use serde_json::Value;
 /// Buttons hold this much; a longer option is written out beside its button.
 const SHORT_OPTION: usize = 30;
 
+pub(super) const HINT: &str = "hint";
+
 pub fn notice(view: &View, notice: &Notice) -> Message {
     let task = view.task;
     let issue = issue_link(&task.issue.url, &task.issue.key, &task.issue.title);
@@ -29,6 +31,20 @@ pub fn notice(view: &View, notice: &Notice) -> Message {
                 .map(|command| format!("May it run this outside the sandbox?\n{}", code_block(command)));
             let blocks = command.map(|text| section(&text)).into_iter().chain(options(task, asked));
             (format!("❓ {call}The agent on {issue} asks:\n{}", from_markdown(&asked.text)), blocks.collect())
+        }
+        Notice::Approval => {
+            let criteria = crate::policy::list_criteria(&view.criteria());
+            let (stage, blocks) = match view.trial() {
+                Some(trial) => ("is published", Some(section(&from_markdown(&trial.submission.summary)))),
+                None => ("starts", (!criteria.is_empty()).then(|| section(&escape(&criteria)))),
+            };
+            let blocks = blocks.into_iter().chain([actions([button(task, view.approval()).0])]);
+            (format!("🔐 {call}{issue} is critical, and needs your approval before it {stage}."), blocks.collect())
+        }
+        Notice::Proposal(proposal) => {
+            let pieces =
+                count(proposal.issues.len(), if view.rules.source_name == "Linear" { "issue" } else { "quest" });
+            (format!("📋 {call}The plan has {pieces}."), evidence::proposal(view, proposal))
         }
         Notice::Answered { by, answer } => (format!("☑️ {} answered: {}", escape(by), escape(answer)), vec![]),
         Notice::Parked { cause } => {
@@ -90,6 +106,13 @@ pub fn announcement(notice: &Notice) -> Message {
     }
 }
 
+/// A line that makes sense in Slack only.
+pub(super) fn hint(text: &str) -> Value {
+    let mut block = context(text);
+    block["block_id"] = HINT.into();
+    block
+}
+
 /// The first line is prose, and any others are a program's output.
 fn with_log(text: &str) -> String {
     match text.trim().split_once('\n') {
@@ -108,7 +131,7 @@ fn options(task: &Task, asked: &Question) -> Vec<Value> {
         )],
         false => options.map(|(place, option)| section_with(&escape(option), button(task, action(place)))).collect(),
     };
-    blocks.extend(asked.command.is_none().then(|| context("A reply in this thread answers it.")));
+    blocks.extend(asked.command.is_none().then(|| hint("A reply in this thread answers it.")));
     blocks
 }
 
@@ -131,6 +154,7 @@ fn review(view: &View, head: &str, call: &Call) -> Vec<Value> {
     let proofs = proofs.map(|proof| format!("📎 {}", link(&proof.url, &line(&proof.caption, 100))));
     let previews = pull.into_iter().flat_map(|pull| &pull.previews).map(|url| format!("🌐 {}", link(url, "Preview")));
     let links: Vec<String> = proofs.chain(previews).take(10).collect();
+    blocks.extend(evidence::sheet(view.task));
     blocks.extend((!links.is_empty()).then(|| section(&links.join("\n"))));
     blocks.push(context(&dotted([
         review.as_ref().map(|review| pull_link(&review.link)),

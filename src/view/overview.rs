@@ -18,7 +18,11 @@ pub struct Row<'a> {
 fn group(standing: &Standing) -> Option<usize> {
     match standing {
         _ if standing.needs_a_person() => Some(0),
-        Standing::Working | Standing::Publishing | Standing::StartingOver | Standing::Merging(_) => Some(1),
+        Standing::Working
+        | Standing::Proving(_)
+        | Standing::Publishing
+        | Standing::StartingOver
+        | Standing::Merging(_) => Some(1),
         Standing::Blocked(_) => Some(3),
         Standing::Gone | Standing::Finished | Standing::Resting | Standing::Theirs | Standing::Excluded(_) => None,
         _ => Some(2),

@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    policy::tests::{BOT, Case, ana, thread},
+    policy::tests::{BOT, Case, ana, submission, thread},
     slack::blocks::Message,
 };
 
@@ -61,6 +61,58 @@ fn kinds(text: &str) -> Vec<(&'static str, Case)> {
                 it.write(BOT, thread(false), text);
             }),
         ),
+        (
+            "checking",
+            after(Case::working(), &|it| {
+                it.rules.gate.checks.insert(text.into(), text.into());
+                it.agent(AgentEvent::Submitted(submission("aaaaaaaaaa")));
+            }),
+        ),
+        (
+            "critical",
+            after(Case::todo(), &|it| {
+                (it.rules.gate.risk, it.task.issue.description) = (Some(Risk::Critical), Some(format!("- [ ] {text}")));
+                it.wait(1);
+            }),
+        ),
+        (
+            "proven",
+            after(Case::working(), &|it| {
+                it.task.work.gate.criteria = Some(criteria::numbered([text; 10]));
+                let shared = Evidence::Shared { caption: text.into(), url: "https://uploads.linear.app/1".into() };
+                let offered =
+                    [Evidence::Job(text.into()), Evidence::Artifact(text.into()), shared, Evidence::Claim(text.into())];
+                let evidence = ["A1", "A2", "A3", "A4"].map(String::from).into_iter().zip(offered).collect();
+                it.task
+                    .work
+                    .gate
+                    .criteria
+                    .iter_mut()
+                    .for_each(|all| all.truncate(if text.len() > 100 { 10 } else { 4 }));
+                it.agent(AgentEvent::Submitted(Submission { evidence, ..submission("aaaaaaaaaa") }));
+                it.end_job(text, true);
+                it.publish();
+            }),
+        ),
+        (
+            "proposal",
+            after(Case::planning(), &|it| {
+                let (own, list) = (text.to_owned(), vec![text.to_owned()]);
+                let checks = [(own.clone(), own.clone())].into();
+                let piece = Piece {
+                    id: own.clone(),
+                    title: own.clone(),
+                    description: own.clone(),
+                    criteria: list.clone(),
+                    risk: Risk::High,
+                    needs: list.clone(),
+                    files: list,
+                    checks,
+                };
+                let issues = vec![piece; if text.len() > 100 { 40 } else { 1 }];
+                it.agent(AgentEvent::Proposed(Proposal { summary: own, issues }));
+            }),
+        ),
         ("merging", after(Case::in_review(), &|it| it.move_to("Merging"))),
         (
             "done",
@@ -113,5 +165,5 @@ fn a_mention_means_that_it_is_a_persons_turn() {
     let mentions = |case: &Case| shown(case).iter().any(|message| message.text.contains("<@U1>"));
     let calling: Vec<&str> =
         kinds("Fix").into_iter().filter(|(_, case)| mentions(case)).map(|(kind, _)| kind).collect();
-    assert_eq!(calling, ["asking", "approval", "parked", "your_turn", "circling"]);
+    assert_eq!(calling, ["asking", "approval", "parked", "your_turn", "circling", "critical", "proposal"]);
 }

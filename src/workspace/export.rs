@@ -133,26 +133,4 @@ impl Workspace {
         });
         filed.await.during("A Git LFS file could not be stored")
     }
-
-    /// Runs the project's checks on a clean checkout of `commit`. The error is for the agent.
-    pub async fn check(&self, commit: &str, branch: &str) -> Outcome {
-        if self.site.settings.checks.is_empty() {
-            return Ok(());
-        }
-        let (mut clean, _folder) = Self::scratch(&self.site)?;
-        // So that stopping the run stops its checks.
-        clean.family = self.family.branch().with_env(clean.own_env());
-        clean.check_out(branch, Some(commit)).await?;
-        clean.copy_files()?;
-        let mut sandbox = Sandbox::start(&clean).await?;
-        sandbox.set_up().await?;
-        let mut failures = Vec::new();
-        for (name, command) in &self.site.settings.checks {
-            let passed = sandbox.build(command).await?.success(format!("The check “{name}”, `{command}`,"));
-            failures.extend(passed.err().map(|failure| failure.to_string()));
-        }
-        sandbox.close().await;
-        super::remove(&clean.path).await?;
-        if failures.is_empty() { Ok(()) } else { Err(Failure::Refused(failures.join("\n\n"))) }
-    }
 }

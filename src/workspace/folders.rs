@@ -27,9 +27,16 @@ impl Folders {
                 private.create(&folder)?;
                 fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
             }
-            [folders.files(), folders.saved(), folders.making(), folders.scratch()]
-                .iter()
-                .try_for_each(|folder| private.create(folder))?;
+            [
+                folders.files(),
+                folders.saved(),
+                folders.making(),
+                folders.scratch(),
+                folders.readings(),
+                folders.cells(),
+            ]
+            .iter()
+            .try_for_each(|folder| private.create(folder))?;
             Ok::<_, std::io::Error>(folders)
         };
         make().during(format!("`data_dir` {} could not be set up", root.display()))
@@ -53,6 +60,30 @@ impl Folders {
     /// An agent sees only its own.
     pub fn workspaces(&self) -> PathBuf {
         self.root.join("workspaces")
+    }
+
+    /// Checkouts for reviewers and planners. Codex cannot open a denied folder for reading alone, so these lie apart.
+    pub(super) fn readings(&self) -> PathBuf {
+        self.root.join("readings")
+    }
+
+    pub(super) fn cells(&self) -> PathBuf {
+        self.private().join("cells")
+    }
+
+    /// The queue for the checks of issues. Quests use the machine's.
+    pub fn jobs(&self) -> PathBuf {
+        self.private().join("jobs")
+    }
+
+    /// Removes what only a process that is gone had a use for.
+    pub async fn clear_scraps(&self) -> Outcome {
+        for folder in [self.scratch(), self.readings(), self.cells()] {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                super::remove(&entry.path()).await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn database(&self) -> PathBuf {

@@ -4,15 +4,19 @@
 //! handed over, Downbeat runs nothing in it except through a [`Sandbox`], and reads from it only
 //! with [`Workspace::get`]. Commits leave as a bundle, which the [`Mirror`] checks.
 
+mod cell;
 mod checkout;
 mod export;
 mod folders;
 mod git;
 mod mirror;
 mod port;
+mod reading;
 mod sandbox;
 mod saving;
 
+pub use cell::run_in_cell;
+pub use export::Snapshot;
 pub use folders::Folders;
 pub use mirror::{Mirror, Mirrors};
 pub use sandbox::{Sandbox, Secrets};
@@ -45,6 +49,7 @@ pub struct Site {
 pub struct Workspace {
     pub site: Arc<Site>,
     pub path: PathBuf,
+    pub is_read_only: bool,
     family: Family,
     port: port::Lease,
 }
@@ -95,8 +100,13 @@ impl Workspace {
     }
 
     fn at(site: &Arc<Site>, path: PathBuf) -> Outcome<Self> {
-        let mut workspace =
-            Self { site: site.clone(), port: port::Lease::take(&path)?, path, family: site.family.branch() };
+        let mut workspace = Self {
+            site: site.clone(),
+            port: port::Lease::take(&path)?,
+            path,
+            is_read_only: false,
+            family: site.family.branch(),
+        };
         workspace.family = workspace.family.clone().with_env(workspace.own_env());
         Ok(workspace)
     }

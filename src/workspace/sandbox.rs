@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-/// For a project's `setup` and each of its checks.
+/// For a project's `setup`.
 const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 const GIT_TIMEOUT: Duration = Duration::from_secs(600);
 /// The home folder is read-only, so package managers keep their files in the project's cache.
@@ -64,16 +64,21 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub async fn start(workspace: &Workspace) -> Outcome<Self> {
+        let (settings, family) = (&workspace.site.settings, workspace.family.branch());
+        let (mut shell, hidden) = Self::command(workspace, &family)?;
+        let codex = Codex::connect(Child::spawn(&mut shell)?, settings.workflow.codex.read_timeout).await?;
+        Ok(Self { codex, hidden, folder: workspace.path.clone(), setup: settings.setup.clone(), family })
+    }
+
+    /// What starts Codex, and the variables to hide from its commands.
+    pub(super) fn command(workspace: &Workspace, family: &Family) -> Outcome<(tokio::process::Command, Vec<String>)> {
         let settings = &workspace.site.settings;
         let codex = &settings.workflow.codex;
-        let family = workspace.family.branch();
-        let mut shell = workspace.shell(&family, codex.login_shell, &format!("exec {} \"$@\"", codex.command.trim()));
-        shell.args(profile(workspace, &family)?.arguments());
+        let mut shell = workspace.shell(family, codex.login_shell, &format!("exec {} \"$@\"", codex.command.trim()));
+        shell.args(profile(workspace, family)?.arguments());
         let hidden =
             family.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));
-        let hidden = hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect();
-        let codex = Codex::connect(Child::spawn(&mut shell)?, codex.read_timeout).await?;
-        Ok(Self { codex, hidden, folder: workspace.path.clone(), setup: settings.setup.clone(), family })
+        Ok((shell, hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect()))
     }
 
     /// Runs a project's own command.
@@ -123,8 +128,8 @@ fn profile(workspace: &Workspace, family: &Family) -> Outcome<Profile> {
     let own = [folders.private(), folders.workspaces(), folders.caches(), site.root()?];
     Ok(Profile {
         workspace: workspace.path.clone(),
-        read_only: settings.workflow.codex.access == Access::ReadOnly,
-        network: settings.workflow.codex.network,
+        read_only: workspace.is_read_only || settings.workflow.codex.access == Access::ReadOnly,
+        network: !workspace.is_read_only && settings.workflow.codex.network,
         writable: [&settings.workflow.codex.writable[..], &[cache]].concat(),
         readable: [real(&site.secrets.settings), vec![folders.root.clone()]].concat(),
         denied: outermost([real(&site.secrets.paths), own.into()].concat()),

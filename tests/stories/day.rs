@@ -282,13 +282,17 @@ impl Day {
 
     /// The processes whose working folder is a workspace.
     pub fn agent_processes(&self) -> usize {
+        self.processes_in("data/workspaces")
+    }
+
+    pub fn processes_in(&self, folder: &str) -> usize {
         let mut system = sysinfo::System::new().unwrap();
         let folders = sysinfo::ProcessRefreshKind::nothing().without_tasks().with_cwd(sysinfo::UpdateKind::Always);
         system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, folders);
         system
             .processes()
             .values()
-            .filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(self.path("data/workspaces"))))
+            .filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(self.path(folder))))
             .count()
     }
 

@@ -6,7 +6,10 @@
 mod commands;
 mod day;
 mod faults;
+mod gate;
 mod main_path;
+mod planning;
+mod quests;
 mod replies;
 mod review;
 mod runs;

@@ -151,4 +151,7 @@ fn the_demo_plays_itself_to_the_end() {
     let story = String::from_utf8_lossy(&demo.stdout);
     assert!(demo.status.success(), "{story}{}", String::from_utf8_lossy(&demo.stderr));
     assert_eq!(story.matches("is Done.").count(), 5, "{story}");
+    for part in ["as the check “test” failed", "Sent back by the reviewer", "✅ A1", "💬 A3"] {
+        assert!(story.contains(part), "{part} in {story}");
+    }
 }

@@ -44,7 +44,10 @@ async fn a_disputed_finding_reaches_the_person() {
     let key = day.in_review().await;
     day.will(
         &key,
-        [Step::Submit { title: "feat: the work".into(), summary: "Same.".into(), fixed: false }, Step::say("Done.")],
+        [
+            Step::Submit { title: "feat: the work".into(), summary: "Same.".into(), fixed: false, more: json!({}) },
+            Step::say("Done."),
+        ],
     );
     day.with(|it| it.github.start_thread(1, REVIEWER, "work.txt", "Off by one"));
     assert!(text_of(&day.thread_says(&key, "The agent left 1 finding open").await).contains("Off by one"));

@@ -19,12 +19,15 @@ async fn submit_takes_only_committed_work_that_passes_the_checks() {
             "git add -f .env.local; git commit -qam a; git rm -q --cached .env.local; git commit -qm b",
             ".env.local must never be pushed",
         ),
-        ("git reset -q --soft origin/main; git commit -qm clean; touch needed.txt", "needed.txt: No such file"),
     ] {
         day.will(&key, [Step::run(command), submit()]);
         day.hears(&key, refusal).await;
         assert_eq!(day.with(|it| it.github.read("web", "ana/web-1-fix-the-login", "README.md")), None);
     }
+    let untracked = Step::run("git reset -q --soft origin/main; git commit -qm clean; touch needed.txt");
+    day.will(&key, [untracked, submit(), Step::say("Submitted.")]);
+    day.hears(&key, "needed.txt: No such file").await;
+    assert_eq!(day.with(|it| it.github.read("web", "ana/web-1-fix-the-login", "README.md")), None);
     day.will(&key, hand_in("complete"));
     day.back_in_review(&key).await;
     assert_eq!(day.with(|it| it.github.read("web", "ana/web-1-fix-the-login", ".env.local")), None);

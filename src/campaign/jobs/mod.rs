@@ -12,8 +12,8 @@ pub mod worker;
 
 pub use queue::Queue;
 
-use super::{Git, state::words};
-use crate::model::{Outcome, text::digest};
+use super::Git;
+use crate::model::{Outcome, text::digest, words};
 use git2::Oid;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -102,6 +102,15 @@ pub struct Request {
     pub keep: bool,
     /// A folder to run in as it is, which proves nothing about any commit.
     pub unversioned: Option<PathBuf>,
+    pub prepared: Option<Prepared>,
+}
+
+/// A checkout of the commit that the submitter made for this job alone, to run an untrusted command in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    pub folder: PathBuf,
+    /// The command line that takes the place of `sh -c`.
+    pub via: Vec<String>,
 }
 
 impl Request {

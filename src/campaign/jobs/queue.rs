@@ -10,10 +10,14 @@ use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
 use std::{
     collections::BTreeMap,
     fs,
+    io::{Read, Seek, SeekFrom},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
 };
+
+/// How much of a log's end is read.
+const LOG_END: u64 = 8 << 20;
 
 pub struct Queue {
     pub folder: PathBuf,
@@ -21,15 +25,20 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn open() -> Outcome<Self> {
+    pub fn shared_folder() -> Option<PathBuf> {
         let usual = || Some(directories::BaseDirs::new()?.data_dir().join("downbeat-jobs"));
-        let Some(folder) =
-            std::env::var_os("CAMPAIGN_JOBS").filter(|it| !it.is_empty()).map(PathBuf::from).or_else(usual)
-        else {
-            return refuse("This user has no home folder. Set CAMPAIGN_JOBS to a folder for the jobs.");
-        };
+        std::env::var_os("CAMPAIGN_JOBS").filter(|it| !it.is_empty()).map(PathBuf::from).or_else(usual)
+    }
+
+    /// The one that all campaigns on this machine share.
+    pub fn open() -> Outcome<Self> {
+        let nowhere = || refuse("This user has no home folder. Set CAMPAIGN_JOBS to a folder for the jobs.");
+        Self::shared_folder().map_or_else(nowhere, |folder| Self::at(&folder))
+    }
+
+    pub fn at(folder: &Path) -> Outcome<Self> {
         let made =
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).and_then(|()| folder.canonicalize());
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| folder.canonicalize());
         let folder =
             made.during(format!("{} could not be made (CAMPAIGN_JOBS names another folder)", folder.display()))?;
         let db = Connection::open(folder.join("jobs.db"))?;
@@ -194,12 +203,41 @@ impl Queue {
         Ok(tx.commit().map(|()| true)?)
     }
 
-    pub fn cancel(&self, id: &str) -> Outcome<Job> {
-        // A running job keeps its place until its runner has ended its processes.
+    /// A running job keeps its place until its runner has ended its processes.
+    pub fn call_off(&self, id: &str) -> Outcome {
         if !self.change(id, JobState::Queued, |job| job.end(JobState::Cancelled))? && !self.get(id)?.state.is_over() {
             fs::write(self.folder_of(id).join("cancel"), "").during("The job could not be cancelled")?;
         }
+        Ok(())
+    }
+
+    pub fn cancel(&self, id: &str) -> Outcome<Job> {
+        self.call_off(id)?;
         self.wait(&[id.into()], false, None).map(|mut jobs| jobs.remove(0))
+    }
+
+    /// The end of what the job has printed.
+    pub fn log(&self, id: &str) -> Outcome<String> {
+        let Ok(mut file) = fs::File::open(self.folder_of(&self.get(id)?.id).join("log")) else {
+            return Ok(String::new());
+        };
+        let mut end = Vec::new();
+        let start = file.metadata().map(|about| about.len().saturating_sub(LOG_END));
+        start
+            .and_then(|start| file.seek(SeekFrom::Start(start)))
+            .and_then(|_| file.read_to_end(&mut end))
+            .during("The log could not be read")?;
+        Ok(String::from_utf8_lossy(&end).into())
+    }
+
+    /// The jobs that ended more than that many days ago.
+    pub fn older_than(&self, days: u16) -> Outcome<Vec<Job>> {
+        let oldest = Timestamp::now() - jiff::SignedDuration::from_hours(24 * i64::from(days));
+        Ok(self
+            .all()?
+            .into_iter()
+            .filter(|job| job.state.is_over() && job.ended_at.unwrap_or_default() < oldest)
+            .collect())
     }
 
     /// Returns the jobs once all, or `any`, are over, or as they stand when the time is up.

@@ -73,16 +73,18 @@ fn prepare(queue: &Queue, job: &Job) -> Outcome<Command> {
     let (checkouts, out) = (folder.join("checkouts"), folder.join("out"));
     remove_now(&checkouts)?;
     fs::create_dir_all(&out).during("The job's folder could not be made")?;
-    let source = match (&request.unversioned, &request.slot) {
+    let given = request.unversioned.as_ref().or(request.prepared.as_ref().map(|it| &it.folder));
+    let source = match (given, &request.slot) {
         (Some(folder), _) => folder.clone(),
         (None, Some(slot)) => queue.slot(&request.source.repo, slot),
         (None, None) => checkouts.join("src"),
     };
-    if request.unversioned.is_none() {
+    if given.is_none() {
         check_out(&request.source, &source)?;
     }
     let mut command = Command::new("nice");
-    command.args(["-n", if request.level == Level::Light { "19" } else { "0" }, "sh", "-c", &request.command]);
+    let shell = request.prepared.as_ref().map_or(vec!["sh".into(), "-c".into()], |it| it.via.clone());
+    command.args(["-n", if request.level == Level::Light { "19" } else { "0" }]).args(shell).arg(&request.command);
     command.env_clear().envs(queue.env(&job.id)?).envs(&request.env).env(process::MARKER, job.family());
     command
         .env("JOB_ID", &job.id)

@@ -29,6 +29,10 @@ fn spawn(queue: &Queue, arguments: &[&str], lock: File) -> Outcome<Child> {
         .env("CAMPAIGN_JOBS", &queue.folder)
         .env_remove(process::MARKER)
         .current_dir(&queue.folder);
+    // It outlives a supervisor that holds secrets, and runs what agents wrote.
+    for (name, _) in std::env::vars_os().filter(|(_, value)| process::is_masked(&value.to_string_lossy())) {
+        program.env_remove(name);
+    }
     let log = File::options()
         .create(true)
         .append(true)
@@ -45,7 +49,11 @@ fn spawn(queue: &Queue, arguments: &[&str], lock: File) -> Outcome<Child> {
 
 pub fn ensure(queue: &Queue) -> Outcome {
     match try_lock(&queue.folder.join("worker.lock"))? {
-        Some(lock) if !queue.unfinished()?.is_empty() => spawn(queue, &["worker", "--locked"], lock).map(drop),
+        Some(lock) if !queue.unfinished()?.is_empty() => {
+            let mut worker = spawn(queue, &["worker", "--locked"], lock)?;
+            std::thread::spawn(move || worker.wait());
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

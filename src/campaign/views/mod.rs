@@ -11,7 +11,7 @@ pub use status::{brief, quest_status, reviews, status};
 pub use usage::usage;
 
 use super::{
-    Home, documents,
+    Home,
     gate::{self, Facts, Gap},
     jobs::{Job, JobState},
     state::{Quest, Status},
@@ -137,6 +137,6 @@ fn journal_state(facts: &Facts) -> Option<&str> {
     documents::fields(facts.journals.first()?, "State").first().copied()
 }
 
-fn criteria(facts: &Facts) -> Vec<(documents::Criterion, Option<String>)> {
+fn criteria(facts: &Facts) -> Vec<(Criterion, Option<String>)> {
     gate::criteria(facts).into_iter().flatten().map(|it| (it.clone(), gate::evidence(&it, facts).ok())).collect()
 }

@@ -1,10 +1,7 @@
 //! `status` and `brief`.
 
 use super::*;
-use crate::campaign::{
-    command, messages,
-    state::{Lens, Risk, Verdict},
-};
+use crate::campaign::{command, messages};
 use clap::ValueEnum;
 
 fn heading(id: &str, quest: &Quest) -> String {
@@ -137,12 +134,12 @@ pub fn reviews(home: &Home) -> Outcome<Report> {
             if let Some(review) = documents::review(&text).ok().filter(|review| review.verdict.is_some()) {
                 seen.insert(
                     Some(text::digest(&text)),
-                    (review.verdict, review.blocking.iter().filter(|(_, is_defect)| *is_defect).count()),
+                    (review.verdict, review.blocking.iter().filter(|it| it.is_defect).count()),
                 );
             }
             for (verdict, defects) in seen.into_values() {
                 let row = rows.entry((quest.risk, *lens)).or_default();
-                row[verdict.map_or(3, |verdict: Verdict| verdict as usize)] += 1;
+                row[verdict.map_or(3, |verdict: Ruling| verdict as usize)] += 1;
                 row[4] += defects;
             }
         }

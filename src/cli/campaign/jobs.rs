@@ -13,13 +13,9 @@ use crate::{
 use serde_json::json;
 use std::{
     collections::BTreeSet,
-    io::{Read, Seek, SeekFrom},
     path::{Component, PathBuf},
     time::{Duration, Instant},
 };
-
-/// How much of a log's end is searched for its last lines.
-const LOG_END: u64 = 8 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -187,16 +183,7 @@ impl Submit {
 }
 
 fn log(queue: &Queue, id: &str, lines: usize) -> Outcome<String> {
-    let Ok(mut file) = std::fs::File::open(queue.folder_of(&queue.get(id)?.id).join("log")) else {
-        return Ok(String::new());
-    };
-    let mut end = Vec::new();
-    let start = file.metadata().map(|about| about.len().saturating_sub(LOG_END));
-    start
-        .and_then(|start| file.seek(SeekFrom::Start(start)))
-        .and_then(|_| file.read_to_end(&mut end))
-        .during("The log could not be read")?;
-    let text = String::from_utf8_lossy(&end);
+    let text = queue.log(id)?;
     Ok(text.lines().skip(text.lines().count().saturating_sub(lines)).flat_map(|line| [line, "\n"]).collect())
 }
 
@@ -241,6 +228,12 @@ impl Command {
             Self::Rerun { jobs, commit } => {
                 let rerun = |id: &String| {
                     let job = queue.get(id)?;
+                    if job.request.prepared.is_some() {
+                        return refuse(format!(
+                            "{id} is an agent's, and ran in its sandbox. If you trust its command, run that with `{}`.",
+                            crate::campaign::command("job submit")
+                        ));
+                    }
                     let mut request = Request { after: Vec::new(), ..job.request.clone() };
                     if let Some(name) = commit {
                         let here = Git::open(&it.folder).ok().filter(|git| {
@@ -263,11 +256,8 @@ impl Command {
                 let named = Home::all(&queue).iter().map(Home::referenced_jobs).collect::<Outcome<Vec<_>>>()?;
                 let mut named: BTreeSet<String> = named.into_iter().flatten().collect();
                 named.extend(queue.unfinished()?.into_iter().flat_map(|job| job.request.after));
-                let oldest = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * i64::from(*days));
-                let is_old = |job: &Job| {
-                    job.state.is_over() && job.ended_at.unwrap_or_default() < oldest && !named.contains(&job.id)
-                };
-                let old: Vec<Job> = queue.all()?.into_iter().filter(is_old).collect();
+                let old: Vec<Job> =
+                    queue.older_than(*days)?.into_iter().filter(|job| !named.contains(&job.id)).collect();
                 old.iter().filter(|_| !dry_run).try_for_each(|job| queue.forget(job))?;
                 let text = format!(
                     "{} {}.",

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod quests;
+mod run;
 
 use crate::{
     campaign::{
@@ -22,7 +23,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 #[command(
     name = "campaign",
     version,
-    after_help = "Exit codes: 0 done, 1 a job failed or `check` found an error, 2 refused, 3 `wait` timed out."
+    after_help = "Exit codes: 0 done, 1 a job failed or `check` found an error, 2 refused, 3 `wait` timed out or `run` left work."
 )]
 pub struct Arguments {
     /// Act as if run in this folder
@@ -40,6 +41,8 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Have Codex agents plan a goal, build it, prove it and land it
+    Run(run::Run),
     /// Begin a campaign in this repository
     Init {
         /// [default: the repository's]
@@ -145,6 +148,7 @@ impl Arguments {
 
 fn run(it: &Arguments) -> Outcome<Report> {
     match &it.command {
+        Command::Run(run) => run.run(it),
         Command::Init { name, ci, skill } => {
             let home = setup::init(&it.folder, name.clone().or(it.campaign.clone()), ci.clone(), *skill)?;
             let (plan, new) = (home.path("PLAN.md"), campaign::command("new ID --title TITLE --check NAME=COMMAND"));

@@ -2,7 +2,7 @@
 
 use crate::{
     campaign::{
-        Home, command, files, messages,
+        Home, command, messages,
         quests::{self, Edit},
         refuse,
         state::{self, Check},

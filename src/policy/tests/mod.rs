@@ -1,5 +1,6 @@
 //! The rules, on a clock that the tests move by hand.
 
+mod gate;
 mod properties;
 mod review;
 mod runs;
@@ -47,9 +48,8 @@ pub(crate) fn submission(commit: &str) -> Submission {
     Submission {
         commit: commit.into(),
         title: "fix: the login".into(),
-        body: String::new(),
         summary: "Signing in **works** again.".into(),
-        answers: Vec::new(),
+        ..Submission::default()
     }
 }
 
@@ -69,6 +69,8 @@ impl Case {
         let rules = Rules {
             project: "web".into(),
             source: "project".into(),
+            source_name: "Linear",
+            gate: GateRules::default(),
             repo: Some(link().repo),
             life_cycle: LifeCycle::Managed,
             names: StateNames::default(),
@@ -113,6 +115,34 @@ impl Case {
         let mut case = Self::working();
         case.hand_in("aaaaaaaaaa");
         case
+    }
+
+    pub fn planning() -> Self {
+        let mut case = Self::todo();
+        case.rules = case.rules.for_planning();
+        case.task = Task::default();
+        case.step().begin_plan(TaskId::of_plan("1"), "Let visitors sign up", ana());
+        case.step().take_slot();
+        case
+    }
+
+    pub fn end_job(&mut self, command: &str, passes: bool) {
+        let commit = self.task.work.gate.trial.as_ref().unwrap().submission.commit.clone();
+        let end = JobEnd { id: "1".into(), failure: (!passes).then(|| "exited with 1.".into()) };
+        self.tell(Event::JobEnded { commit, command: command.into(), end: Some(end) });
+    }
+
+    /// What the gate has let through, oldest first.
+    pub fn passed(&self) -> Vec<Submission> {
+        let published = |effect: &Effect| match effect {
+            Effect::Forge(ForgeWrite::Publish { submission, .. }) => Some(submission.clone()),
+            _ => None,
+        };
+        self.effects.iter().filter_map(published).collect()
+    }
+
+    pub fn publish(&mut self) {
+        self.tell(Event::Published { link: link(), submission: self.passed().pop().unwrap() });
     }
 
     pub fn step(&mut self) -> Step<'_> {

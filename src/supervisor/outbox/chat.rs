@@ -1,6 +1,9 @@
 //! Effects on Slack.
 
-use super::super::hub::{Hub, Project};
+use super::super::{
+    hub::{Hub, Project},
+    terminal,
+};
 use crate::{
     model::*,
     slack::{Place, Post, Urgency, blocks::Message, mrkdwn::escape},
@@ -16,6 +19,7 @@ pub(super) async fn announce(hub: &Hub, job: &Queued, notice: &Notice) -> Outcom
     let message = view::announcement(notice);
     let Some(slack) = &hub.slack else {
         tracing::warn!("{}", message.text);
+        hub.settings.in_terminal.then(|| terminal::say("", &view::as_text(&message).0));
         return Ok(());
     };
     let post = Post { place: Place::Channel, key: &job.key, doubt_since: job.doubt_since(), urgency: Urgency::Prompt };
@@ -27,6 +31,17 @@ pub(super) async fn write(hub: &Hub, job: &Queued, task: &Task, write: &ChatWrit
     let Some(slack) = &hub.slack else {
         if let ChatWrite::Notice(notice) = write {
             tracing::info!(project = task.project, issue = task.issue.key, "{}", render(notice)?.text);
+        }
+        match write {
+            _ if !hub.settings.in_terminal => {}
+            // The terminal asks those itself, one at a time and again after a restart.
+            ChatWrite::Notice(notice) if notice.needs_a_person() => {}
+            ChatWrite::Notice(notice) => terminal::say(&task.issue.key, &view::as_text(&render(notice)?).0),
+            ChatWrite::Whisper { text, .. } => terminal::say(&task.issue.key, &view::plain(&escape(text))),
+            ChatWrite::Upload { file, caption } => {
+                terminal::say(&task.issue.key, &view::plain(&escape(&format!("📎 {caption}: {}", file.display()))))
+            }
+            ChatWrite::React { .. } => {}
         }
         return Ok(());
     };
@@ -76,8 +91,8 @@ pub(super) async fn owners(hub: &Hub, task: &Task, project: &Project) -> Outcome
         let found = slack.find(typed).await?.into_iter().next();
         owners.extend(found.filter(|person| !owners.contains(person)));
     }
-    match owners.is_empty() {
-        true => slack.find(&project.info.viewer_email).await,
-        false => Ok(owners),
+    match project.source.linear().filter(|_| owners.is_empty()) {
+        Some(linear) => slack.find(&linear.info.viewer_email).await,
+        None => Ok(owners),
     }
 }

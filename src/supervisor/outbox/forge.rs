@@ -10,6 +10,9 @@ pub(super) async fn write(
     project: &Project,
     write: &ForgeWrite,
 ) -> Outcome<Option<Event>> {
+    if let (Some(campaign), ForgeWrite::Publish { submission, .. }) = (project.source.campaign(), write) {
+        return campaign.land(hub, project, task.id(), submission).await.map(Some);
+    }
     let forge = project
         .forge
         .as_ref()
@@ -63,6 +66,8 @@ async fn publish(
         return Err(Failure::Refused(format!("The issue's branch is {base} itself, which Downbeat never pushes to.")));
     }
     hub.workshop.push(mirror, task, &submission.commit, branch).await?;
-    let body = format!("{}\n\n[{}]({})", text::defuse(&submission.body), task.issue.key, task.issue.url);
+    // The evidence comes first, where no open comment or code block in the agent's words can hide it.
+    let sheet = submission.sheet.as_ref().map_or(String::new(), |sheet| sheet.markdown() + "\n\n---\n\n");
+    let body = format!("{}\n\n[{}]({})", text::defuse(&(sheet + &submission.body)), task.issue.key, task.issue.url);
     github.put_pull(repo, branch, base, &submission.title, &body).await
 }

@@ -2,12 +2,18 @@
 
 mod chat;
 mod forge;
+mod jobs;
 mod programs;
-mod tracker;
 
+pub(super) use jobs::prove;
 pub(super) use programs::run_program;
 
-use super::{backoff, contained, hub::Hub, obey};
+use super::{
+    backoff, contained,
+    hub::{Hub, Project},
+    obey,
+    sources::{Filing, refresh, take_in},
+};
 use crate::{
     model::*,
     policy::Stage,
@@ -18,7 +24,7 @@ use tokio::task::JoinSet;
 
 /// A write that has failed this often, over about a day of running, is set aside and reported.
 const MOST_ATTEMPTS: u32 = 1_200;
-/// After about two minutes, a push that keeps failing is said in its thread.
+/// After about two minutes, a write that holds up the work is said in its thread.
 const WORTH_A_WORD: u32 = 8;
 /// Envelopes that were sent together can arrive in either order.
 const OVERTAKING: std::time::Duration = std::time::Duration::from_millis(10);
@@ -47,8 +53,8 @@ async fn drain(hub: &Hub, lane: &str) -> Outcome {
             Ok(event) => event,
             Err(failure) if !matches!(failure, Failure::Refused(_)) && job.attempts < MOST_ATTEMPTS => {
                 tracing::warn!(lane, "{failure} Trying again.");
-                if job.attempts == WORTH_A_WORD && matches!(job.effect, Effect::Forge(ForgeWrite::Publish { .. })) {
-                    let trouble = format!("The work cannot be handed in yet. Downbeat keeps trying.\n{failure}");
+                if let Some(what) = held_up(&job.effect).filter(|_| job.attempts == WORTH_A_WORD) {
+                    let trouble = format!("{what} yet. Downbeat keeps trying.\n{failure}");
                     hub.queue(job.task.as_ref(), Along::Nothing, Notice::Trouble(trouble))?;
                 }
                 tokio::time::sleep(backoff(job.attempts, &failure)).await;
@@ -72,6 +78,16 @@ async fn drain(hub: &Hub, lane: &str) -> Outcome {
     Ok(())
 }
 
+/// What stands still, with nobody told, for as long as the effect fails.
+fn held_up(effect: &Effect) -> Option<&'static str> {
+    match effect {
+        Effect::Forge(ForgeWrite::Publish { .. }) => Some("The work cannot be handed in"),
+        Effect::Prove { .. } => Some("A job cannot be run"),
+        Effect::File { .. } => Some("The plan cannot be filed"),
+        _ => None,
+    }
+}
+
 /// What a person did waits for anything that they may have done before it.
 async fn next(hub: &Hub, lane: &str) -> Outcome<Option<Queued>> {
     if lane.starts_with("heard") {
@@ -91,7 +107,33 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
     };
     let (task, project) = hub.task(id)?;
     let event = match &job.effect {
-        Effect::Tracker(write) => tracker::write(hub, job, &task, &project, write).await?,
+        Effect::Tracker(TrackerWrite::Move(asked)) => {
+            make_move(hub, id, &project, asked).await.map(|()| Some(Event::Moved))?
+        }
+        Effect::Tracker(write) => {
+            let event = project.source.write(hub, job, &task, write).await?;
+            if let TrackerWrite::Reply { reply, .. } = write {
+                let tick = ChatWrite::React { ts: Some(reply.ts.clone()), name: "white_check_mark".into(), on: true };
+                hub.queue(Some(id), Along::Once(&format!("stored {}", reply.ts)), tick)?;
+            }
+            event
+        }
+        Effect::Prove { commit, name, command } => {
+            let is_unwanted = |_: &Task| !hub.look(id, |view| view.awaits(commit, command)).unwrap_or_default();
+            let end = tokio::select! {
+                biased;
+                () = hub.until(id, is_unwanted) => None,
+                end = hub.workshop.prove(hub, &project, &task, commit, name, command) => Some(end?),
+            };
+            Some(Event::JobEnded { commit: commit.clone(), command: command.clone(), end })
+        }
+        Effect::File { proposal, start, by } => {
+            let target = hub.project(&task.project)?;
+            let issues = target.source.file(&target, Filing { plan: &task, proposal, start: *start, by }).await?;
+            let filed = issues.iter().map(Issue::related).collect();
+            issues.into_iter().try_for_each(|issue| take_in(hub, issue, false))?;
+            Some(Event::Filed(filed))
+        }
         Effect::Forge(write) => forge::write(hub, job, &task, &project, write).await?,
         Effect::Chat(write) => chat::write(hub, job, &task, write).await.map(|()| None)?,
         Effect::FindOwner => Some(Event::OwnersFound(chat::owners(hub, &task, &project).await?)),
@@ -103,8 +145,7 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
             let mut unblocked = Vec::new();
             if rules.stage(&task.issue.state) == Stage::Finished && !task.gone {
                 let dependents = project
-                    .tracker
-                    .linear
+                    .source
                     .dependents(id)
                     .await
                     .or_else(|it| if it.passes() { Err(it) } else { Ok(Vec::new()) })?;
@@ -114,7 +155,7 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
                         && !issue.archived
                 };
                 unblocked = dependents.iter().filter(is_free).map(Issue::related).collect();
-                dependents.into_iter().try_for_each(|issue| super::tracker::take_in(hub, issue, false))?;
+                dependents.into_iter().try_for_each(|issue| take_in(hub, issue, false))?;
             }
             let saved = hub.workshop.retire(&project.site, &task).await?;
             Some(Event::Cleared { saved, unblocked })
@@ -122,6 +163,18 @@ async fn carry_out(hub: &Hub, job: &Queued) -> Outcome<Option<(TaskId, Event)>> 
         Effect::Obey(_) | Effect::Announce(_) => None,
     };
     Ok(event.map(|event| (id.clone(), event)))
+}
+
+async fn make_move(hub: &Hub, id: &TaskId, project: &Project, asked: &Move) -> Outcome {
+    // No source has compare-and-set, so this is as near as it gets.
+    refresh(hub, &*project.source, std::slice::from_ref(id)).await?;
+    if hub.look(id, |view| view.still_wants(asked))? {
+        let moved_at = project.source.set_state(&hub.task(id)?.0, asked).await?;
+        let known = hub.task(id)?.0.issue.clone();
+        let issue = Issue { state: asked.to.clone(), updated_at: moved_at.unwrap_or(known.updated_at), ..known };
+        hub.tell(id, Event::Issue(Box::new(issue)))?;
+    }
+    Ok(())
 }
 
 impl Queued {

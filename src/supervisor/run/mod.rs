@@ -1,23 +1,26 @@
 //! One run: a workspace and a Codex process, from getting a slot to giving it back.
 
+mod prompts;
+mod readers;
 mod session;
+mod submit;
 mod tools;
 
 use super::{
     contained,
     hub::{Hub, Project},
     patiently,
-    tracker::refresh,
+    sources::refresh,
 };
 use crate::{
-    codex::ThreadOptions,
     model::*,
-    settings::{Access, Briefing},
     workspace::{Hook, Sandbox, Workspace},
 };
 use session::Session;
 use std::{path::Path, sync::Arc};
 use tracing::Instrument;
+
+const SIGNED_OUT: Option<RunFailure> = Some(RunFailure::Account { kind: OutageKind::SignedOut, until: None });
 
 pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
     let Ok((task, _)) = hub.task(&id) else { return };
@@ -31,16 +34,33 @@ pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
 }
 
 pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
-    let workspace = Workspace::of(&project.site, task)?;
+    let role = task.run.as_ref().map(|run| run.role).unwrap_or_default();
+    let reading =
+        |name: &str| Workspace::for_reading(&project.site, name).map(|(workspace, folder)| (workspace, Some(folder)));
+    let (workspace, _folder) = match role {
+        Role::Contributor => (Workspace::of(&project.site, task)?, None),
+        Role::Reviewer(_) => reading(&format!("{}-review", task.issue.key))?,
+        Role::Planner => reading(&task.issue.key)?,
+    };
     let mut sandbox = None;
+    let work = async {
+        match role {
+            Role::Contributor => contribute(hub, project, task.id(), &workspace, &mut sandbox).await,
+            Role::Reviewer(lens) => readers::review(hub, project, task.id(), lens, &workspace, &mut sandbox).await,
+            Role::Planner => match fetch(project).await {
+                None => readers::plan(hub, project, task.id(), &workspace, &mut sandbox).await,
+                setback => Ok(setback),
+            },
+        }
+    };
     let ending = tokio::select! {
-        ending = attempt(hub, project, task.id(), &workspace, &mut sandbox) => ending,
+        ending = work => ending,
         () = stop_wanted(hub, task) => Ok(None),
     };
     if let Some(sandbox) = sandbox {
         sandbox.close().await;
     }
-    if workspace.is_ready() {
+    if role == Role::Contributor && workspace.is_ready() {
         workspace.hook(Hook::AfterRun).await.unwrap_or_else(|failure| tracing::warn!("{failure}"));
     }
     workspace.close().await;
@@ -48,54 +68,41 @@ pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome
 }
 
 pub(super) async fn stop_wanted(hub: &Hub, task: &Task) {
-    let mut changes = hub.store.watch_project(&task.project);
-    let is_wanted = || hub.task(task.id()).is_ok_and(|(task, _)| task.run.as_ref().is_none_or(|run| run.stopping));
-    while !is_wanted() && hub.stop.run_until_cancelled(changes.changed()).await.is_some() {}
+    hub.stop.run_until_cancelled(hub.until(task.id(), |task| task.run.as_ref().is_none_or(|run| run.stopping))).await;
+}
+
+async fn fetch(project: &Project) -> Option<RunFailure> {
+    let (mirror, _) = project.site.mirror.as_ref()?;
+    mirror.fetch().await.err().map(|failure| RunFailure::Setback(failure.to_string()))
 }
 
 /// Leaves the sandbox in `slot`, so that it is closed in good order however this ends.
-async fn attempt(
+async fn contribute(
     hub: &Hub,
     project: &Project,
     id: &TaskId,
     workspace: &Workspace,
     slot: &mut Option<Sandbox>,
 ) -> Outcome<Option<RunFailure>> {
-    let tell = |event| hub.tell(id, Event::Agent(event));
-    let settings = project.settings();
     let Some((branch, comments)) = launch(hub, project, id, &workspace.path).await? else { return Ok(None) };
-    if let Some((mirror, _)) = &project.site.mirror
-        && let Err(failure) = mirror.fetch().await
-    {
-        return Ok(Some(RunFailure::Setback(failure.to_string())));
+    if project.source.campaign().is_some() {
+        // Starting a quest makes its branch.
+        hub.until(id, |task| task.moves.is_empty()).await;
+        if !hub.look(id, |view| view.may_go_on())? {
+            return Ok(None);
+        }
+    }
+    if let Some(setback) = fetch(project).await {
+        return Ok(Some(setback));
     }
     let sandbox = slot.insert(workspace.open(&branch).await?);
-    if !sandbox.codex.is_signed_in().await? {
-        return Ok(Some(RunFailure::Account { kind: OutageKind::SignedOut, until: None }));
-    }
-    tell(AgentEvent::Prepared { mark: sandbox.snapshot(project.base_branch()).await?.mark })?;
-
-    let (task, _) = hub.task(id)?;
-    let saved = task.work.thread.as_ref().map(|thread| thread.id.as_str());
-    let codex = &settings.workflow.codex;
-    let options = ThreadOptions {
-        folder: &workspace.path,
-        approval_policy: &codex.approval_policy,
-        full_access: codex.access == Access::Full,
-        hidden: &sandbox.hidden,
-        instructions: workspace.agent_instructions(),
-        tools: tools::declared(project),
-        ephemeral: false,
-    };
-    let thread = sandbox.codex.open_thread(options, saved).await?;
-    let is_resumed = saved == Some(&thread);
-    tracing::info!(session_id = thread, "The agent {}", if is_resumed { "goes on" } else { "starts" });
+    let mark = sandbox.snapshot(project.base_branch()).await?.mark;
+    hub.tell(id, Event::Agent(AgentEvent::Prepared { mark }))?;
+    let Some(mut session) = Session::open(hub, project, id, workspace, sandbox).await? else { return Ok(SIGNED_OUT) };
     // Symphony's prompts branch on the state and the attempt, so each run gets one anew.
-    let prompt = (!is_resumed || !settings.rules.is_managed())
-        .then(|| prompt(project, &task, comments, branch.clone()))
+    let prompt = (session.is_new() || !project.rules().is_managed())
+        .then(|| hub.look(id, |view| prompts::contributor(project, view, comments))?)
         .transpose()?;
-    let began = (!is_resumed).then(|| AgentEvent::ThreadBegan { id: thread, replaces: saved.is_some() });
-    let mut session = Session::new(hub, project, workspace, sandbox, &task, branch, began);
     session.converse(prompt).await
 }
 
@@ -106,10 +113,10 @@ pub(super) async fn launch(
     id: &TaskId,
     workspace: &Path,
 ) -> Outcome<Option<(String, Vec<Comment>)>> {
-    let linear = &project.tracker.linear;
-    // An outage of Linear is not the issue's failure, so it is waited out.
+    let source = &*project.source;
+    // An outage of the tracker is not the issue's failure, so it is waited out.
     let (_, comments) =
-        patiently(|| async { tokio::try_join!(refresh(hub, linear, std::slice::from_ref(id)), linear.comments(id)) })
+        patiently(|| async { tokio::try_join!(refresh(hub, source, std::slice::from_ref(id)), source.comments(id)) })
             .await?;
     read_attached_pull(hub, project, id).await?;
     let (may_go_on, branch) = hub.look(id, |view| (view.may_go_on(), view.branch()))?;
@@ -129,30 +136,4 @@ async fn read_attached_pull(hub: &Hub, project: &Project, id: &TaskId) -> Outcom
         let pull = patiently(|| forge.github.pull(&unread.link, None)).await?;
         hub.tell(id, pull.map_or(Event::PullGone(unread.link), |pull| Event::Pull(Box::new(pull))))?;
     }
-}
-
-fn prompt(project: &Project, task: &Task, mut comments: Vec<Comment>, branch: String) -> Outcome<String> {
-    let settings = project.settings();
-    // Those follow as messages of their own.
-    comments.retain(|comment| !task.notes.iter().any(|note| note.id == comment.id));
-    let briefing = Briefing {
-        comments,
-        branch,
-        base_branch: project.base_branch().into(),
-        checks: settings.checks.values().cloned().collect(),
-    };
-    let mut prompt = settings.workflow.render(task, &briefing)?;
-    prompt.extend(
-        settings
-            .instructions
-            .iter()
-            .map(|text| format!("\n\n# Instructions from the project's owner\n\n{}", text.trim())),
-    );
-    if let listed @ [_, ..] = &settings.rules.unsandboxed[..] {
-        prompt += &format!(
-            "\n\nThese commands are allowed outside the sandbox: `{}`. Ask for escalated permissions and run each by itself, with no pipe or redirection.",
-            listed.join("`, `")
-        );
-    }
-    Ok(prompt)
 }

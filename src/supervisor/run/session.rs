@@ -2,13 +2,15 @@
 
 use super::super::{
     hub::{Hub, Project},
-    tracker::refresh,
+    sources::refresh,
 };
+use super::tools;
 use crate::{
-    codex::{self, Input, Request},
+    codex::{self, Input, Request, ThreadOptions},
     model::*,
     policy::APPROVAL_OPTIONS,
-    workspace::{Sandbox, Workspace},
+    settings::Access,
+    workspace::{Sandbox, Snapshot, Workspace},
 };
 use serde_json::Value;
 use std::{
@@ -34,7 +36,9 @@ pub(super) struct Session<'a> {
     pub workspace: &'a Workspace,
     pub sandbox: &'a mut Sandbox,
     pub id: TaskId,
-    pub branch: String,
+    pub role: Role,
+    /// Of what it has shared.
+    pub captions: Vec<String>,
     /// Told once the model has the prompt, since a thread without one cannot be resumed.
     began: Option<AgentEvent>,
     /// The notes in each message that has been sent in this turn and has no receipt yet.
@@ -42,9 +46,11 @@ pub(super) struct Session<'a> {
     running_commands: HashSet<String>,
     /// A request that waits for a person, and its command.
     approval: Option<(Value, String)>,
-    last_words: String,
+    pub last_words: String,
     progress: Progress,
     thread_tokens: u64,
+    /// A reviewer's thread is not the task's, and is counted apart.
+    reviewer_tokens: u64,
     helper_tokens: u64,
     quota: Option<Quota>,
     reported_at: Instant,
@@ -52,22 +58,47 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(
+    /// Starts or resumes the thread for the task's run. `None` if nobody is signed in to Codex.
+    pub async fn open(
         hub: &'a Hub,
         project: &'a Project,
+        id: &TaskId,
         workspace: &'a Workspace,
         sandbox: &'a mut Sandbox,
-        task: &Task,
-        branch: String,
-        began: Option<AgentEvent>,
-    ) -> Self {
-        Self {
+    ) -> Outcome<Option<Self>> {
+        if !sandbox.codex.is_signed_in().await? {
+            return Ok(None);
+        }
+        let (task, risk) = (hub.task(id)?.0, hub.look(id, |view| view.risk())?);
+        let (role, codex) =
+            (task.run.as_ref().map(|run| run.role).unwrap_or_default(), &project.settings().workflow.codex);
+        let (is_reviewer, writes) = (matches!(role, Role::Reviewer(_)), role == Role::Contributor);
+        let saved = task.work.thread.as_ref().filter(|_| !is_reviewer).map(|thread| thread.id.as_str());
+        let options = ThreadOptions {
+            folder: &workspace.path,
+            approval_policy: &if writes { codex.approval_policy.clone() } else { "never".into() },
+            full_access: writes && codex.access == Access::Full,
+            hidden: &sandbox.hidden,
+            model: project.settings().roles.model(role, risk),
+            // What is under review must not instruct its reviewer.
+            instructions: if is_reviewer { String::new() } else { workspace.agent_instructions() },
+            tools: tools::declared(project, role),
+            ephemeral: false,
+        };
+        let thread = sandbox.codex.open_thread(options, saved).await?;
+        let is_resumed = saved == Some(&thread);
+        tracing::info!(session_id = thread, "The agent {}", if is_resumed { "goes on" } else { "starts" });
+        let began =
+            (!is_resumed && !is_reviewer).then(|| AgentEvent::ThreadBegan { id: thread, replaces: saved.is_some() });
+        Ok(Some(Self {
             hub,
             project,
             workspace,
             sandbox,
-            id: task.id().clone(),
-            branch,
+            id: id.clone(),
+            role,
+            captions: Vec::new(),
+            reviewer_tokens: 0,
             thread_tokens: task.work.thread.as_ref().filter(|_| began.is_none()).map_or(0, |thread| thread.tokens),
             began,
             in_flight: HashMap::new(),
@@ -79,7 +110,16 @@ impl<'a> Session<'a> {
             quota: None,
             reported_at: Instant::now(),
             measured_at: Instant::now(),
-        }
+        }))
+    }
+
+    /// Whether its thread has yet to get its prompt.
+    pub fn is_new(&self) -> bool {
+        self.began.is_some()
+    }
+
+    fn is_reviewer(&self) -> bool {
+        matches!(self.role, Role::Reviewer(_))
     }
 
     pub fn tell(&self, event: AgentEvent) -> Outcome {
@@ -87,30 +127,25 @@ impl<'a> Session<'a> {
     }
 
     pub fn ask(&self, text: String, options: Vec<String>, command: Option<String>) -> Outcome {
+        // No person is called before the review is done.
+        if self.is_reviewer() {
+            return Ok(());
+        }
         self.tell(AgentEvent::Asked(Question { id: format!("{:x}", fastrand::u64(..)), text, options, command }))
     }
 
     /// Takes turns for as long as the policy wants more.
     pub async fn converse(&mut self, mut prompt: Option<String>) -> Outcome<Option<RunFailure>> {
         while self.hub.look(&self.id, |view| view.may_go_on())? {
-            // Whatever had no receipt when the last turn ended was dropped with it.
-            self.in_flight.clear();
-            self.last_words.clear();
-            let input = match self.unsent(prompt.take())? {
-                Some(input) => input,
-                None => Input { id: String::new(), text: self.nudge()?, images: Vec::new() },
-            };
-            let turn = self.sandbox.codex.start_turn(&input).await?;
-            let failure = self.follow(&turn).await?;
-            let snapshot = self.sandbox.snapshot(self.project.base_branch()).await?;
-            self.progress.diff = snapshot.diff;
+            let failure = self.take_turn(prompt.take()).await?;
+            let snapshot = self.measure().await?;
             self.report()?;
             if failure.is_some() {
                 return Ok(failure);
             }
             if !self.project.rules().is_managed() {
                 // The agent may have moved the issue. If Linear does not answer, the last known state stands.
-                let read = refresh(self.hub, &self.project.tracker.linear, std::slice::from_ref(&self.id)).await;
+                let read = refresh(self.hub, &*self.project.source, std::slice::from_ref(&self.id)).await;
                 read.unwrap_or_else(|failure| tracing::warn!("{failure}"));
             }
             let clean_at = snapshot.head.filter(|_| snapshot.uncommitted.is_empty());
@@ -123,9 +158,34 @@ impl<'a> Session<'a> {
         Ok(None)
     }
 
+    pub async fn take_turn(&mut self, opening: Option<String>) -> Outcome<Option<RunFailure>> {
+        // Whatever had no receipt when the last turn ended was dropped with it.
+        self.in_flight.clear();
+        self.last_words.clear();
+        let input = match self.unsent(opening)? {
+            Some(input) => input,
+            None => Input { id: String::new(), text: self.nudge()?, images: Vec::new() },
+        };
+        let turn = self.sandbox.codex.start_turn(&input).await?;
+        let failure = self.follow(&turn).await?;
+        if self.is_reviewer() { self.report().map(|()| failure) } else { Ok(failure) }
+    }
+
+    async fn measure(&mut self) -> Outcome<Snapshot> {
+        if self.role != Role::Contributor {
+            return Ok(Snapshot::default());
+        }
+        let snapshot = self.sandbox.snapshot(self.project.base_branch()).await?;
+        (self.progress.diff, self.measured_at) = (snapshot.diff, Instant::now());
+        Ok(snapshot)
+    }
+
     fn nudge(&self) -> Outcome<String> {
         let Issue { key, state, .. } = &self.hub.task(&self.id)?.0.issue;
         Ok(match self.project.rules().is_managed() {
+            _ if self.role == Role::Planner => {
+                "People see only what you send through `ask` and `propose`. Call one of them.".into()
+            }
             true => format!(
                 "{key} is in your hands. Go on from where the workspace stands, and `submit` when it is ready. Use `ask` if you cannot go on. If the pull request needs nothing more, say so and change nothing."
             ),
@@ -139,8 +199,11 @@ impl<'a> Session<'a> {
     /// One message with `opening` and every note that is not on its way yet.
     fn unsent(&mut self, opening: Option<String>) -> Outcome<Option<Input>> {
         let (task, _) = self.hub.task(&self.id)?;
-        let notes: Vec<&Note> =
-            task.notes.iter().filter(|note| !self.in_flight.values().flatten().any(|id| *id == note.id)).collect();
+        let notes: Vec<&Note> = task
+            .notes
+            .iter()
+            .filter(|note| !self.is_reviewer() && !self.in_flight.values().flatten().any(|id| *id == note.id))
+            .collect();
         if opening.is_none() && notes.is_empty() {
             return Ok(None);
         }
@@ -200,8 +263,7 @@ impl<'a> Session<'a> {
                 }
                 Woken::Timer => {
                     if self.measured_at.elapsed() >= MEASURE && heard_at > self.measured_at {
-                        self.measured_at = Instant::now();
-                        self.progress.diff = self.sandbox.snapshot(self.project.base_branch()).await?.diff;
+                        self.measure().await?;
                     }
                     self.report()?;
                 }
@@ -225,10 +287,16 @@ impl<'a> Session<'a> {
                 let names: Vec<&str> = paths.iter().filter_map(|path| path.rsplit('/').next()).collect();
                 self.progress.action = Some(text::line(&format!("edited {}", names.join(", ")), 200));
             }
-            Plan(step) => self.progress.step = step.map(|step| text::line(&step, 200)),
-            Said { text, urgent: true } => self.tell(AgentEvent::Said(text))?,
-            Said { text, .. } => self.last_words = text::head(&text, 10_000),
+            Plan(step) => {
+                self.progress.step = step.map(|step| text::line(&step, 200));
+                self.report()?;
+            }
+            Said { text, urgent: true } if !self.is_reviewer() => self.tell(AgentEvent::Said(text))?,
+            Said { text, .. } => self.last_words = text::head(&text, 50_000),
             Asked { text, options } => self.ask(text, options, None)?,
+            Tokens(total) if self.is_reviewer() => {
+                self.helper_tokens += total.saturating_sub(std::mem::replace(&mut self.reviewer_tokens, total));
+            }
             Tokens(total) => {
                 // An overflow of the context sets the total back, so the old one is charged first.
                 if total < self.thread_tokens {

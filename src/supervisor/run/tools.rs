@@ -4,20 +4,24 @@ use super::{
     super::hub::Project,
     session::{ASKED, Session},
 };
-use crate::{linear, model::*, slack::MAX_FILE, store::Along};
+use crate::{linear, model::*, policy::LifeCycle, slack::MAX_FILE, store::Along};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-/// How long `submit` waits for the pull request's address. Publishing goes on regardless.
-const PUBLISH_WAIT: Duration = Duration::from_secs(15);
-
-/// The tools that the project's agents get.
-pub(super) fn declared(project: &Project) -> Vec<Value> {
+/// The tools that the project's agents get in that role.
+pub(super) fn declared(project: &Project, role: Role) -> Vec<Value> {
     let all: Vec<Value> = serde_json::from_str(include_str!("tools.json")).unwrap_or_default();
-    let is_offered = |tool: &&Value| match tool["name"].as_str() {
-        Some("submit") => project.site.mirror.is_some() && project.forge.is_some(),
-        Some("linear_graphql") => project.settings().workflow.offers_linear_graphql(),
+    let can_hand_in = project.forge.is_some() || project.source.campaign().is_some();
+    let is_offered = |tool: &&Value| match (role, tool["name"].as_str().unwrap_or_default()) {
+        (Role::Reviewer(_), _) => false,
+        (Role::Planner, name) => ["ask", "propose"].contains(&name),
+        (_, "propose") => false,
+        (_, "submit") => project.site.mirror.is_some() && can_hand_in,
+        (_, "criteria") => project.rules().life_cycle == LifeCycle::Managed,
+        (_, "linear_graphql") => {
+            project.settings().workflow.offers_linear_graphql() && project.source.linear().is_some()
+        }
         _ => true,
     };
     let declare = |tool: &Value| {
@@ -25,14 +29,6 @@ pub(super) fn declared(project: &Project) -> Vec<Value> {
         json!({"type": "function", "name": tool["name"], "description": tool["description"], "inputSchema": schema})
     };
     all.iter().filter(is_offered).map(declare).collect()
-}
-
-#[derive(Deserialize)]
-struct Submit {
-    title: String,
-    body: String,
-    summary: Option<String>,
-    answers: Option<Vec<Answer>>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +54,7 @@ fn read<T: DeserializeOwned>(arguments: Value) -> Outcome<T> {
     serde_json::from_value(arguments).during("The arguments are not right")
 }
 
-fn filled(name: &str, text: String) -> Outcome<String> {
+pub(super) fn filled(name: &str, text: String) -> Outcome<String> {
     Some(text)
         .filter(|text| !text.trim().is_empty())
         .ok_or_else(|| Failure::Refused(format!("`{name}` must not be empty.")))
@@ -67,14 +63,17 @@ fn filled(name: &str, text: String) -> Outcome<String> {
 impl Session<'_> {
     /// Either way, the text is for the model.
     pub async fn call_tool(&mut self, name: &str, arguments: Value) -> Outcome<String> {
-        let offered: Vec<Value> = declared(self.project).iter().map(|tool| tool["name"].clone()).collect();
-        let queue = |effect: Effect| self.hub.queue(Some(&self.id), Along::Nothing, effect);
+        let offered: Vec<Value> = declared(self.project, self.role).iter().map(|tool| tool["name"].clone()).collect();
+        let (hub, id) = (self.hub, self.id.clone());
+        let queue = |effect: Effect| hub.queue(Some(&id), Along::Nothing, effect);
         match name {
             _ if !offered.contains(&name.into()) => Err(Failure::Refused(
                 json!({"error": {"message": format!("There is no tool {name}."), "supportedTools": offered}})
                     .to_string(),
             )),
             "submit" => self.submit(read(arguments)?).await,
+            "criteria" => self.quote(read(arguments)?),
+            "propose" => self.propose(read(arguments)?).await,
             "ask" => {
                 let Ask { question, options } = read(arguments)?;
                 self.ask(filled("question", question)?, options.unwrap_or_default(), None).map(|()| ASKED.into())
@@ -85,6 +84,7 @@ impl Session<'_> {
                 let file = self.hub.folders.file_for(&uuid::Uuid::new_v4().to_string(), &name)?;
                 self.workspace.get_to(&path, MAX_FILE, &file).await?;
                 let caption = caption.filter(|text| !text.trim().is_empty()).unwrap_or(name.into());
+                self.captions.push(caption.clone());
                 queue(ChatWrite::Upload { file: file.clone(), caption: caption.clone() }.into())?;
                 queue(TrackerWrite::Share { file, caption }.into()).map(|()| "It is being posted.".into())
             }
@@ -95,49 +95,9 @@ impl Session<'_> {
                     body: body.unwrap_or_default(),
                     blocks: blocks == Some(true),
                 };
-                queue(write.into()).map(|()| "It is being filed in Backlog.".into())
+                queue(write.into()).map(|()| "It is being filed.".into())
             }
             _ => self.linear_graphql(arguments).await,
-        }
-    }
-
-    async fn submit(&mut self, submit: Submit) -> Outcome<String> {
-        let Submit { title, body, summary, answers } = submit;
-        let title = filled("title", title)?;
-        let (commit, snapshot) = self.workspace.export(self.sandbox, &self.id).await?;
-        self.workspace
-            .check(&commit, &self.branch)
-            .await
-            .map_err(|why| Failure::Refused(format!("Nothing was published.\n\n{why}")))?;
-        let summary = summary.unwrap_or_else(|| text::head(&body, 600));
-        let mut changes = self.hub.store.watch_project(&self.project.rules().project);
-        self.report()?;
-        self.tell(AgentEvent::Submitted(Submission {
-            commit: commit.clone(),
-            title,
-            body,
-            summary,
-            answers: answers.unwrap_or_default(),
-        }))?;
-        let is_publishing =
-            || self.hub.task(&self.id).is_ok_and(|(task, _)| task.work.handover == Some(Handover::Publishing));
-        let _still_going =
-            tokio::time::timeout(PUBLISH_WAIT, async { while is_publishing() && changes.changed().await.is_ok() {} })
-                .await;
-        let (task, _) = self.hub.task(&self.id)?;
-        let left_out = match &snapshot.untracked[..] {
-            [] => String::new(),
-            files => format!(" These untracked files are not part of it: {}.", text::head(&files.join(", "), 500)),
-        };
-        match task.review.as_ref().filter(|_| task.work.pushed.as_ref().is_some_and(|(pushed, _)| *pushed == commit)) {
-            Some(review) => Ok(format!("Submitted as {}.{left_out} End your turn.", review.link.url)),
-            None if is_publishing() => {
-                Ok(format!("Accepted. It is published as soon as GitHub answers.{left_out} End your turn."))
-            }
-            None => Err(Failure::Refused(
-                "Nothing was published. The reason follows in a message, unless a person has taken the issue back."
-                    .into(),
-            )),
         }
     }
 
@@ -155,7 +115,8 @@ impl Session<'_> {
             self.tell(AgentEvent::CalledTracker(linear::texts_in(query, &variables)))?;
         }
         let request = json!({"query": query, "variables": variables});
-        let answer = self.project.tracker.linear.send(&request).await.map_err(|failure| error(failure.to_string()))?;
+        let answer =
+            self.project.linear()?.tracker.linear.send(&request).await.map_err(|failure| error(failure.to_string()))?;
         match answer["errors"].as_array().is_some_and(|errors| !errors.is_empty()) {
             true => Err(Failure::Refused(answer.to_string())),
             false => Ok(answer.to_string()),

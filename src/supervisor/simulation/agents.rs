@@ -26,13 +26,15 @@ pub struct Agents {
     at_work: Arc<Mutex<BTreeMap<String, std::sync::Weak<()>>>>,
     /// Every note that an agent has read, in order.
     pub read: Arc<Mutex<Vec<String>>>,
+    /// The commits on which a check has passed.
+    passed: Arc<Mutex<Vec<String>>>,
     /// What must never happen, and did.
     pub breaches: Arc<Mutex<Vec<String>>>,
 }
 
 impl Agents {
     pub fn new(world: Arc<World>) -> Self {
-        Self { world, at_work: Arc::default(), read: Arc::default(), breaches: Arc::default() }
+        Self { world, at_work: Arc::default(), read: Arc::default(), passed: Arc::default(), breaches: Arc::default() }
     }
 
     pub fn is_at_work(&self, key: &str) -> bool {
@@ -97,7 +99,16 @@ impl Workshop for Agents {
         }
     }
 
+    async fn prove(&self, _: &Hub, _: &Project, _: &Task, commit: &str, _: &str, _: &str) -> Outcome<JobEnd> {
+        tokio::time::sleep(Duration::from_secs(fastrand::u64(1..30))).await;
+        let failure = (fastrand::u8(..4) == 0).then(|| "exited with 1.".to_owned());
+        self.passed.lock().unwrap().extend(failure.is_none().then(|| commit.to_owned()));
+        Ok(JobEnd { id: "job".into(), failure })
+    }
+
     async fn push(&self, _: &Mirror, task: &Task, commit: &str, branch: &str) -> Outcome {
+        let is_unchecked = task.project == "web" && !self.passed.lock().unwrap().iter().any(|passed| passed == commit);
+        self.breaches.lock().unwrap().extend(is_unchecked.then(|| format!("{}: pushed unchecked", task.issue.key)));
         let repository = self.world.with(|it| it.github.repository(&task.project))?;
         Ok(repository.reference(&format!("refs/heads/{branch}"), commit.parse()?, true, "").map(drop)?)
     }

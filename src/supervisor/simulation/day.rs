@@ -65,6 +65,7 @@ impl Day {
             world.add_project(&mut config, project, &[("README.md", "")]).unwrap();
             config[service].as_table_mut().unwrap().insert("poll".into(), "20s".into());
         }
+        config["projects"]["web"].as_table_mut().unwrap().insert("checks".into(), toml::toml! { test = "test" }.into());
         std::fs::write(folder.path().join("config.toml"), config.to_string()).unwrap();
         let mut dice = fastrand::Rng::with_seed(seed);
         let latency = Duration::from_millis(dice.u64(..400));

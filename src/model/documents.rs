@@ -1,32 +1,32 @@
 //! Reads the Markdown that people and agents write: quest files, journals, reviews and the plan.
 
-use super::state::{Verdict, word, words};
-use serde::Serialize;
-
-words!(
-    /// What a criterion takes as evidence.
-    Proof { #[default] Job, Artifact, Decision, Manual }
-);
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Criterion {
-    pub id: String,
-    pub proof: Proof,
-    pub text: String,
-}
-
-impl Criterion {
-    /// What must not change unnoticed.
-    pub fn wording(&self) -> String {
-        format!("[{}] {}", self.proof, self.text)
-    }
-}
+use super::{Criterion, Reading, Ruling, word};
 
 pub struct Review {
     pub commit: Option<String>,
-    pub verdict: Option<Verdict>,
-    /// Each blocking finding's id, and whether it is a defect.
-    pub blocking: Vec<(String, bool)>,
+    pub verdict: Option<Ruling>,
+    pub blocking: Vec<Objection>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Objection {
+    pub id: String,
+    pub is_defect: bool,
+    pub text: String,
+}
+
+impl Review {
+    /// The verdict, if there is one and it agrees with the findings.
+    pub fn ruling(&self) -> Result<Ruling, &'static str> {
+        match (self.verdict, self.blocking.is_empty()) {
+            (None, _) => Err("It needs a line `Verdict: APPROVE`, `CHANGES` or `REJECT`."),
+            (Some(Ruling::Approve), false) => {
+                Err("It approves, but has blocking findings. Only one of the two can hold.")
+            }
+            (Some(Ruling::Changes), true) => Err("It asks for changes, but no row under Findings is blocking."),
+            (Some(ruling), _) => Ok(ruling),
+        }
+    }
 }
 
 /// Without the marks of emphasis or code around it.
@@ -183,7 +183,10 @@ pub fn review(text: &str) -> Result<Review, String> {
         let cell = |place: usize| row.get(place).map_or(String::new(), |cell| bare(cell).to_lowercase());
         match (cell(1).as_str(), cell(2).as_str()) {
             ("no", "defect" | "gap" | "nit") => {}
-            ("yes", kind @ ("defect" | "gap" | "nit")) => blocking.push((row[0].to_uppercase(), kind == "defect")),
+            ("yes", kind @ ("defect" | "gap" | "nit")) => {
+                let text = row.get(3).cloned().unwrap_or_default();
+                blocking.push(Objection { id: row[0].to_uppercase(), is_defect: kind == "defect", text })
+            }
             _ if !findings.contains(row) => {}
             _ => {
                 return Err(format!("In finding {}, Blocking must be yes or no, and Kind defect, gap or nit.", row[0]));
@@ -200,6 +203,48 @@ pub fn review(text: &str) -> Result<Review, String> {
         verdict: verdicts.first().and_then(|value| word(value.trim_end_matches('.')).ok()),
         blocking,
     })
+}
+
+/// A review that a reviewer of `commit` has just given. Which commit it saw is not for it to say.
+pub fn reading(commit: &str, given: &str) -> Result<Reading, String> {
+    let given = given
+        .trim()
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```")?.split_once('\n'))
+        .map_or(given, |it| it.1);
+    let lines: Vec<&str> = given.trim().lines().filter(|line| fields(line, "Commit").is_empty()).collect();
+    let text = format!("Commit: {commit}\n{}\n", lines.join("\n"));
+    let read = review(&text)?;
+    let blocking = read.blocking.iter().map(|it| format!("{} {}", it.id, it.text)).collect();
+    Ok(Reading { commit: commit.into(), ruling: read.ruling()?, blocking, text })
+}
+
+/// Whether the plan's Decisions have the owner's approval of that quest.
+pub fn is_approved(plan: &str, id: &str) -> bool {
+    let approves = |row: &Vec<String>| match &row[..] {
+        [_, _, decision, by, ..] => {
+            let by_owner = tokens(by).any(|word| word.eq_ignore_ascii_case("owner"));
+            let words: Vec<String> = tokens(decision).take(2).map(str::to_lowercase).collect();
+            by_owner
+                && matches!(&words[..], [verb, quest] if ["approve", "approved"].contains(&verb.as_str()) && quest == id)
+        }
+        _ => false,
+    };
+    rows(plan, "Decisions").iter().any(approves)
+}
+
+/// The text with lines added at the end of a section, which is made if it is not there.
+pub fn append(text: &str, name: &str, added: &str) -> String {
+    let title = |line: &str| line.starts_with('#').then(|| bare(line.trim_start_matches('#')).to_lowercase());
+    let mut lines: Vec<&str> = text.lines().collect();
+    let Some(start) = lines.iter().position(|line| title(line).is_some_and(|it| it.starts_with(&name.to_lowercase())))
+    else {
+        return format!("{}\n\n## {name}\n{added}\n", text.trim_end());
+    };
+    let own = lines[start + 1..].iter().take_while(|line| title(line).is_none()).enumerate();
+    let last = own.filter(|(_, line)| !line.trim().is_empty()).last().map_or(0, |(place, _)| place + 1);
+    lines.insert(start + 1 + last, added);
+    (lines.join("\n") + "\n").replace("\n\n\n", "\n\n")
 }
 
 #[cfg(test)]
@@ -231,8 +276,8 @@ mod tests {
         let table =
             table.replace("|-|-|-|x|\n", "| **c1** | YES | Defect | a \\| b |\n| C2 | no | nit |\n| none | | |\n");
         let read = review(&table).unwrap();
-        assert_eq!((read.commit.unwrap(), read.verdict), ("abcdef1".into(), Some(Verdict::Changes)));
-        assert_eq!(read.blocking, [("C1".into(), true)]);
+        assert_eq!((read.commit.unwrap(), read.verdict), ("abcdef1".into(), Some(Ruling::Changes)));
+        assert_eq!(read.blocking, [Objection { id: "C1".into(), is_defect: true, text: "a | b".into() }]);
         assert_eq!(review(&table.replace("## Findings", "### 指摘")).unwrap().blocking, read.blocking);
         assert!(review(&table.replace("YES", "probably")).is_err());
         assert!(review("Verdict: APPROVE\n## Round 2\nVerdict: REJECT").is_err());

@@ -1,0 +1,87 @@
+//! Runs what the gate asks for, as sandboxed jobs on a clean checkout.
+
+use super::super::{
+    blocking,
+    hub::{Hub, Project},
+};
+use crate::{
+    campaign::{
+        Git, Home,
+        jobs::{Job, JobState, Prepared, Queue, Request, worker},
+    },
+    model::*,
+    workspace::Workspace,
+};
+use std::time::Duration;
+use tokio::time::Instant;
+
+const CHECK_MINUTES: f64 = 60.0;
+
+/// Calls its job off when nobody waits for it any more.
+struct Awaited(Queue, String);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.call_off(&self.1).unwrap_or_else(|failure| tracing::warn!("{failure}"));
+    }
+}
+
+pub(in crate::supervisor) async fn prove(
+    hub: &Hub,
+    project: &Project,
+    task: &Task,
+    commit: &str,
+    name: &str,
+    command: &str,
+) -> Outcome<JobEnd> {
+    let Some((mirror, _)) = &project.site.mirror else {
+        return Err(Failure::Refused("The project has no `repo`.".into()));
+    };
+    let (workspace, _folder) = Workspace::scratch(&project.site)?;
+    workspace.check_out(&hub.look(task.id(), |view| view.branch())?, Some(commit)).await?;
+    workspace.copy_files()?;
+    let (via, _recipe) = workspace.cell(crate::policy::is_listed(command, &project.rules().unsandboxed))?;
+    let (campaign, mirror, own_queue) = (project.source.campaign().cloned(), mirror.path.clone(), hub.folders.jobs());
+    let (key, commit, command) = (task.issue.key.clone(), commit.parse()?, command.to_owned());
+    let (what, prepared) = (format!("{key}: {name}"), Some(Prepared { folder: workspace.path.clone(), via }));
+    let awaited = blocking(move || {
+        let (request, tag, queue) = match campaign {
+            Some(campaign) => {
+                let home: Home = campaign.home()?;
+                (home.proof(&key, commit, &command)?, home.tag(&key), home.queue)
+            }
+            None => {
+                let request =
+                    Request { minutes: CHECK_MINUTES, ..Request::new(&Git::open(&mirror)?, commit, &command)? };
+                (request, key, Queue::at(&own_queue)?)
+            }
+        };
+        let job = queue.submit(Request { what, prepared, slot: None, retries: 0, ..request }, Some(&tag), true)?;
+        Ok(Awaited(queue, job.id))
+    })
+    .await?;
+    let Awaited(queue, id) = &awaited;
+    let began = Instant::now();
+    let job = loop {
+        match queue.get(id)? {
+            job if job.state.is_over() => break job,
+            _ => worker::ensure(queue)?,
+        }
+        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
+    };
+    workspace.close().await;
+    end(queue, &job)
+}
+
+fn end(queue: &Queue, job: &Job) -> Outcome<JobEnd> {
+    let how = match (job.state, job.exit_code) {
+        (JobState::Done, _) => return Ok(JobEnd { id: job.id.clone(), failure: None }),
+        (JobState::Failed, Some(code)) => format!("exited with {code}"),
+        (JobState::Failed, None) => "failed".into(),
+        (JobState::Timeout, _) => format!("ran out of its {} minutes", job.request.minutes),
+        (JobState::Cancelled, _) => return Err(Failure::Refused(format!("Its job, {}, was cancelled.", job.id))),
+        (other, _) => return Err(Failure::Passing(format!("The job {} ended as {other}.", job.id))),
+    };
+    let log = text::telling(&crate::process::masked(queue.log(&job.id)?));
+    Ok(JobEnd { id: job.id.clone(), failure: Some(format!("{how}.\n{log}").trim().into()) })
+}
