@@ -64,7 +64,7 @@ pub struct Budget(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    used: f64,
+    used: Option<f64>,
     paused_until: Option<Instant>,
     pauses: u32,
 }
@@ -80,7 +80,7 @@ impl Budget {
             |(left, limit): &(&str, &str)| Some(header(headers, left)? as f64 / header(headers, limit)?.max(1) as f64);
         let mut known = self.known();
         known.pauses = 0;
-        known.used = pairs.iter().filter_map(share).reduce(f64::min).map_or(known.used, |left| 1.0 - left);
+        known.used = pairs.iter().filter_map(share).reduce(f64::min).map(|left| 1.0 - left).or(known.used);
     }
 
     /// Pauses for as long as told, or else for 10 s, doubling to a minute.
@@ -99,9 +99,13 @@ impl Budget {
         }
     }
 
+    pub fn percent_left(&self) -> Option<u8> {
+        self.known().used.map(|used| (100.0 - 100.0 * used).round() as u8)
+    }
+
     /// How many times slower to poll, so that the end of the quota is left for writes.
     pub fn slowdown(&self) -> u32 {
-        match self.known().used {
+        match self.known().used.unwrap_or_default() {
             0.95.. => 20,
             0.9.. => 8,
             0.75.. => 3,

@@ -71,6 +71,16 @@ impl Family {
         Self { name: format!("{}/{:x}", self.name, fastrand::u64(..)), env: self.env.clone() }
     }
 
+    /// With the same environment, but ending by itself.
+    pub fn apart(&self) -> Self {
+        Self { name: "apart".into(), env: self.env.clone() }
+    }
+
+    pub fn without(mut self, is_withheld: impl Fn(&OsStr, &OsStr) -> bool) -> Self {
+        Arc::make_mut(&mut self.env).retain(|name, value| !is_withheld(name, value));
+        self
+    }
+
     pub fn with_env<K: Into<OsString>, V: Into<OsString>>(mut self, more: impl IntoIterator<Item = (K, V)>) -> Self {
         Arc::make_mut(&mut self.env).extend(more.into_iter().map(|(name, value)| (name.into(), value.into())));
         self

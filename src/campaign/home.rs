@@ -129,6 +129,12 @@ impl Home {
         Ok(home)
     }
 
+    /// `path` is its repository, or its own folder in `.campaign/`.
+    pub fn named_by(path: &Path) -> Outcome<Self> {
+        let name = path.parent().filter(|parent| parent.ends_with(FOLDER)).and(path.file_name());
+        Self::find(path, name.and_then(|name| name.to_str()))
+    }
+
     pub(super) fn at(root: &Path, name: &str, queue: Queue) -> Outcome<Self> {
         let git = Git::open(root)?;
         Ok(Self::of(read_state(&git, name)?, git, queue))

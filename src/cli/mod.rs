@@ -2,12 +2,17 @@
 
 mod campaign;
 mod demo;
+mod doctor;
 mod logging;
+mod look;
+mod place;
 mod run;
+mod service;
 
-use clap::{Parser, Subcommand};
-use logging::start_logging;
+use clap::{CommandFactory, Parser, Subcommand};
+use logging::{LogFormat, start_logging};
 use miette::IntoDiagnostic;
+use place::Place;
 use std::{
     io::{IsTerminal, Write},
     process::ExitCode,
@@ -24,8 +29,37 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write config.toml and .env, or add projects to them, checking each answer
+    Init(crate::setup::init::Init),
+    /// Check all that `run` needs, and list what it would start. This changes nothing
+    Doctor(doctor::Arguments),
     /// Start every project, and run until stopped
     Run(run::Arguments),
+    /// Show what needs you, runs, waits and is blocked
+    Status {
+        /// Answer in JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Say why an issue is, or is not, moving
+    Why(look::About),
+    /// Show what an issue's agents were told, said and did
+    Logs {
+        #[command(flatten)]
+        about: look::About,
+        /// Go on showing what is added
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Pause an issue's agent and work in its Codex thread yourself. Leaving hands it back
+    Attach(look::About),
+    /// Open the dashboard, and print its address with the token
+    Dashboard(Place),
+    /// Keep `downbeat run` running in the background
+    #[command(subcommand)]
+    Service(service::Command),
     /// Try Downbeat on sample projects, with no account and no network
     Demo(demo::Arguments),
     /// Land work only on evidence from the exact commit, in any git repository
@@ -33,6 +67,10 @@ enum Command {
     /// Work with the built-in workflow
     #[command(subcommand)]
     Workflow(Workflow),
+    /// Print the JSON Schema of config.toml, for editors
+    Schema,
+    /// Print a script that completes commands in that shell
+    Completions { shell: clap_complete::Shell },
     /// End what a killed Downbeat left running
     #[command(hide = true)]
     Reap { family: String },
@@ -48,6 +86,8 @@ enum Command {
     StandInCodex {
         #[arg(short)]
         config: Vec<String>,
+        /// `resume THREAD`, for a shell in place of Codex's own interface
+        resume: Vec<String>,
     },
 }
 
@@ -68,6 +108,20 @@ pub fn main() -> miette::Result<ExitCode> {
     let done = match parse::<Cli>().command {
         Command::Campaign(arguments) => return Ok(campaign::main(arguments)),
         Command::Run(arguments) => block_on(run::run(arguments)),
+        Command::Init(init) => block_on(async { init.run().await.map_err(failed) }),
+        Command::Doctor(arguments) => return Ok(u8::from(!block_on(doctor::doctor(arguments))?).into()),
+        Command::Status { json, place } => block_on(look::status(&place, json)),
+        Command::Why(about) => block_on(look::why(&about)),
+        Command::Logs { about, follow } => block_on(look::logs(&about, follow)),
+        Command::Attach(about) => block_on(look::attach(&about)),
+        Command::Dashboard(place) => block_on(look::dashboard(&place)),
+        Command::Service(command) => service::run(&command),
+        Command::Schema => std::io::stdout().write_all(crate::settings::schema().as_bytes()).into_diagnostic(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "downbeat", &mut script);
+            std::io::stdout().write_all(&script).into_diagnostic()
+        }
         Command::Demo(arguments) => block_on(demo::demo(arguments)),
         Command::Workflow(Workflow::Print) => {
             std::io::stdout().write_all(crate::settings::BUILT_IN.as_bytes()).into_diagnostic()
@@ -80,7 +134,11 @@ pub fn main() -> miette::Result<ExitCode> {
             let code = block_on(async { crate::workspace::run_in_cell(&cell, &script).await.into_diagnostic() })?;
             return Ok(u8::try_from(code).unwrap_or(1).into());
         }
-        Command::StandInCodex { config } => {
+        Command::StandInCodex { resume, .. } if !resume.is_empty() => {
+            say(&resume.join(" "));
+            std::process::Command::new("sh").status().map(drop).into_diagnostic()
+        }
+        Command::StandInCodex { config, .. } => {
             block_on(async { crate::demo::stand_in_codex(config).await.into_diagnostic() })
         }
     };
@@ -120,6 +178,15 @@ fn stop_signal() -> miette::Result<CancellationToken> {
         });
     }
     Ok(stop)
+}
+
+fn failed(failure: crate::model::Failure) -> miette::Report {
+    miette::miette!("{failure}")
+}
+
+/// Prints text that agents or strangers may have written, which must not steer the terminal. False if nobody reads on.
+fn say(text: &str) -> bool {
+    writeln!(std::io::stdout(), "{}", strip_ansi_escapes::strip_str(text.replace('\t', "    "))).is_ok()
 }
 
 fn is_terminal() -> bool {

@@ -1,6 +1,10 @@
-use crate::{settings::Settings, supervisor::supervise};
-use miette::miette;
-use std::path::{Path, PathBuf};
+use super::{LogFormat, failed};
+use crate::{settings::Settings, supervisor::supervise, web, workspace::Folders};
+use std::{
+    collections::BTreeSet,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,8 +17,11 @@ pub struct Arguments {
     /// Write the log files under DIR/log, instead of in data_dir
     #[arg(long, value_name = "DIR")]
     logs_root: Option<PathBuf>,
-    /// Symphony's flag for its dashboard, which Downbeat does not serve
-    #[arg(long, hide = true)]
+    /// How the log is written to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "DOWNBEAT_LOG_FORMAT", ignore_case = true)]
+    log_format: LogFormat,
+    /// The port of the dashboard and the HTTP API. 0 takes any free one
+    #[arg(long)]
     port: Option<u16>,
     /// Symphony requires this; Downbeat does not
     #[arg(long = "i-understand-that-this-will-be-running-without-the-usual-guardrails", hide = true)]
@@ -22,19 +29,16 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> miette::Result<()> {
-    let (usual, symphonys) = (Path::new("config.toml"), PathBuf::from("WORKFLOW.md"));
-    let settings = match (&arguments.workflows[..], arguments.config.as_deref()) {
-        ([], None) if !usual.exists() && symphonys.exists() => Settings::of_workflows(&[symphonys], None)?,
-        ([], config) => Settings::load(config.unwrap_or(usual))?,
-        (workflows, config) => Settings::of_workflows(workflows, config)?,
-    };
-    let folders = crate::workspace::Folders::create(&settings.data_dir).map_err(|failure| miette!("{failure}"))?;
-    super::start_logging(&arguments.logs_root.unwrap_or(folders.private()).join("log"), true)?;
-    let mut projects = settings.project_names().into_iter().filter_map(|name| settings.project(&name).ok());
-    if arguments.port.is_some() || settings.dashboard().is_some() || projects.any(|project| project.listen.is_some()) {
-        tracing::warn!("This version has no dashboard or HTTP API, so nothing listens on the port that was asked for.");
+    let settings = Settings::find(&arguments.workflows, arguments.config.as_deref())?;
+    let folders = Folders::create(&settings.data_dir).map_err(failed)?;
+    super::start_logging(&arguments.logs_root.unwrap_or(folders.private()).join("log"), Some(arguments.log_format))?;
+    let of_workflows = settings.project_names().into_iter().filter_map(|name| settings.project(&name).ok()?.listen);
+    let mut addresses =
+        Vec::from_iter(settings.dashboard().map_or_else(|| of_workflows.collect(), |own| BTreeSet::from([own])));
+    if let Some(port) = arguments.port {
+        addresses = vec![SocketAddr::new(addresses.first().map_or(Ipv4Addr::LOCALHOST.into(), SocketAddr::ip), port)];
     }
-    supervise(settings, super::stop_signal()?).await.map_err(|failure| miette!("{failure}"))?;
+    supervise(settings, super::stop_signal()?, async |hub| web::serve(hub, &addresses).await).await.map_err(failed)?;
     tracing::info!("Downbeat has stopped");
     Ok(())
 }

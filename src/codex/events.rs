@@ -17,6 +17,9 @@ pub enum Event {
     },
     CommandEnded {
         id: String,
+        code: Option<i64>,
+        /// Its end.
+        output: String,
     },
     Edited(Vec<String>),
     /// As "2/5 Write the test".
@@ -29,8 +32,8 @@ pub enum Event {
         text: String,
         options: Vec<String>,
     },
-    /// The thread's running total.
-    Tokens(u64),
+    /// The thread's running total, and what the last response read and wrote.
+    Tokens(u64, [u64; 2]),
     /// A sub-agent spent this many more.
     HelperTokens(u64),
     Quota(Quota),
@@ -93,7 +96,9 @@ impl Codex {
                 let total = &params["tokenUsage"]["total"];
                 let tokens = total["inputTokens"].as_u64()?.saturating_add(total["outputTokens"].as_u64()?);
                 let before = self.tokens.insert(string(&params["threadId"]), tokens).unwrap_or_default();
-                if is_own { Event::Tokens(tokens) } else { Event::HelperTokens(tokens.saturating_sub(before)) }
+                let last = ["inputTokens", "outputTokens"]
+                    .map(|side| params["tokenUsage"]["last"][side].as_u64().unwrap_or_default());
+                if is_own { Event::Tokens(tokens, last) } else { Event::HelperTokens(tokens.saturating_sub(before)) }
             }
             "error" if params["willRetry"] == true => Event::Retrying(string(&params["error"]["message"])),
             _ if !is_own => return method.starts_with("item/").then_some(Event::Alive),
@@ -140,7 +145,11 @@ impl Codex {
 fn completed(item: &Value) -> Event {
     match item["type"].as_str().unwrap_or_default() {
         "userMessage" => Event::Receipt(string(&item["clientId"])),
-        "commandExecution" => Event::CommandEnded { id: string(&item["id"]) },
+        "commandExecution" => Event::CommandEnded {
+            id: string(&item["id"]),
+            code: item["exitCode"].as_i64(),
+            output: text::tail(item["aggregatedOutput"].as_str().unwrap_or_default(), 2_000),
+        },
         "fileChange" => Event::Edited(items(&item["changes"]).iter().map(|change| string(&change["path"])).collect()),
         "agentMessage" => match items(&item["questions"]) {
             [] => Event::Said { text: string(&item["text"]), urgent: item["delivery"] == "async" },

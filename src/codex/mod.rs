@@ -30,6 +30,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One Codex process. Dropping it ends the process.
 pub struct Codex {
+    pub version: Option<String>,
     stdin: ChildStdin,
     stdout: FramedRead<ChildStdout, LinesCodec>,
     stderr: Tail,
@@ -51,6 +52,7 @@ impl Codex {
             return Err(Failure::Passing("Codex was started without pipes.".into()));
         };
         let mut codex = Self {
+            version: None,
             stdin,
             stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE)),
             stderr: Tail::of(child.0.stderr.take()),
@@ -66,7 +68,8 @@ impl Codex {
             "clientInfo": {"name": "downbeat", "version": env!("CARGO_PKG_VERSION")},
             "capabilities": {"experimentalApi": true, "optOutNotificationMethods": ["turn/diff/updated"]},
         });
-        codex.call_within("initialize", hello, START_TIMEOUT).await?;
+        let agent = codex.call_within("initialize", hello, START_TIMEOUT).await?["userAgent"].take();
+        codex.version = agent.as_str().and_then(|agent| agent.split(['/', ' ']).nth(1)).map(String::from);
         codex.write(json!({"method": "initialized"})).await?;
         Ok(codex)
     }

@@ -54,7 +54,8 @@ impl Server {
                 return drop(self.0.borrow_mut().waiting.take().map(|waiting| waiting.send(message["result"].clone())));
             }
             Some("initialized") => return,
-            Some("initialize" | "config/read") => Ok(json!({})),
+            Some("initialize") => Ok(json!({"userAgent": "downbeat/0.177.4 (stand-in)"})),
+            Some("config/read") => Ok(json!({})),
             Some("account/read") => Ok(json!({"account": null, "requiresOpenaiAuth": false})),
             Some("command/exec") => {
                 let hidden = params["env"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
@@ -211,9 +212,11 @@ impl Server {
         let tokens = thread["tokens"].as_u64().unwrap_or_default()
             + done["response"]["usage"]["total_tokens"].as_u64().unwrap_or_default();
         self.0.borrow_mut().thread["tokens"] = tokens.into();
+        let usage = &done["response"]["usage"];
+        let last = json!({"inputTokens": usage["input_tokens"], "outputTokens": usage["output_tokens"]});
         self.notify(
             "thread/tokenUsage/updated",
-            json!({"tokenUsage": {"total": {"inputTokens": tokens, "outputTokens": 0}}}),
+            json!({"tokenUsage": {"total": {"inputTokens": tokens, "outputTokens": 0}, "last": last}}),
         );
         Ok(item["item"].clone())
     }
@@ -250,7 +253,7 @@ impl Server {
                 return "rejected by user".into();
             }
         }
-        let item = json!({"item": {"type": "commandExecution", "id": "command", "command": command}});
+        let mut item = json!({"item": {"type": "commandExecution", "id": "command", "command": command}});
         self.notify("item/started", item.clone());
         let done = self
             .exec(
@@ -258,7 +261,10 @@ impl Server {
                 items(&options["config"]["shell_environment_policy.exclude"]).map(string).collect(),
             )
             .await;
+        let output = format!("{}{}", string(&done["stdout"]), string(&done["stderr"]));
+        (item["item"]["exitCode"], item["item"]["aggregatedOutput"]) =
+            (done["exitCode"].clone(), output.as_str().into());
         self.notify("item/completed", item);
-        format!("Process exited with code {}\n{}{}", done["exitCode"], string(&done["stdout"]), string(&done["stderr"]))
+        format!("Process exited with code {}\n{output}", done["exitCode"])
     }
 }

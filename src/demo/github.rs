@@ -9,6 +9,8 @@ pub const REVIEWER: &str = "chatgpt-codex-connector[bot]";
 
 #[derive(Default)]
 pub struct GitHub {
+    /// The token's, if not the usual ones.
+    pub scopes: Option<&'static str>,
     /// Holds `acme/NAME.git`.
     pub folder: PathBuf,
     /// In the shape of GraphQL's `PullRequest`, with `repo` and `number` beside.

@@ -62,6 +62,24 @@ async fn call(
                         .for_each(|error| error["type"] = "UNPROCESSABLE".into());
                     Ok(answer)
                 }
+                (_, ["user"]) => Ok(json!({"login": "ana"})),
+                (_, ["user", "repos"]) => {
+                    let names = github
+                        .folder
+                        .join("acme")
+                        .read_dir()
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|it| it.path().with_extension(""));
+                    let repo = |path: std::path::PathBuf| {
+                        Some(format!("https://github.com/acme/{}.git", path.file_name()?.to_str()?))
+                    };
+                    Ok(names
+                        .filter_map(repo)
+                        .map(|url| json!({"clone_url": url, "permissions": {"push": true}}))
+                        .collect())
+                }
                 (_, ["repos", "acme", repo, rest @ ..]) if github.repository(repo).is_ok() => {
                     github.rest(method.as_str(), repo, rest, &body)
                 }
@@ -69,7 +87,14 @@ async fn call(
             };
             match answer {
                 Ok(Value::String(text)) => text.into_response(),
-                Ok(answer) => Json(answer).into_response(),
+                Ok(answer) => {
+                    let about = [
+                        ("x-ratelimit-limit", "5000"),
+                        ("x-ratelimit-remaining", "4500"),
+                        ("x-oauth-scopes", github.scopes.unwrap_or("repo, workflow")),
+                    ];
+                    (about, Json(answer)).into_response()
+                }
                 Err((status, message)) => {
                     (StatusCode::from_u16(status).unwrap_or_default(), Json(json!({"message": message})))
                         .into_response()

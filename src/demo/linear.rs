@@ -56,7 +56,7 @@ impl Linear {
         let team =
             json!({"id": new_id(), "name": name, "key": name.to_uppercase(), "states": states.collect::<Vec<_>>()});
         let slug = &crate::model::text::digest(name)[..12];
-        self.projects.push(json!({"id": new_id(), "name": name, "slugId": slug, "teams": [{"id": team["id"]}]}));
+        self.projects.push(json!({"id": new_id(), "name": name, "slugId": slug, "url": format!("https://linear.app/acme/project/{name}-{slug}"), "teams": [{"id": team["id"]}]}));
         self.teams.push(team);
         format!("https://linear.app/acme/project/{name}-{slug}")
     }
@@ -268,7 +268,8 @@ async fn answer(State(shared): State<Shared>, headers: HeaderMap, Json(request):
                 if points > 10_000.0 {
                     refusal("INPUT_ERROR", "Query too complex")
                 } else {
-                    Json(answer).into_response()
+                    let limits = [("x-ratelimit-requests-limit", "2500"), ("x-ratelimit-requests-remaining", "2000")];
+                    (limits, Json(answer)).into_response()
                 }
             }
         })

@@ -17,6 +17,7 @@ pub(super) const PEOPLE: [(&str, &str); 5] =
 
 #[derive(Default)]
 pub struct Slack {
+    pub missing_scope: Option<&'static str>,
     pub(super) url: String,
     /// The channel and its threads, oldest first.
     pub messages: Vec<Value>,

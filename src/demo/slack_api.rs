@@ -51,7 +51,8 @@ async fn call(
             };
             let mut answer = answer.unwrap_or_else(|code| json!({"error": code}));
             answer["ok"] = answer["error"].is_null().into();
-            Json(answer).into_response()
+            let scopes = crate::slack::SCOPES.into_iter().filter(|scope| Some(*scope) != services.slack.missing_scope);
+            ([("x-oauth-scopes", scopes.collect::<Vec<_>>().join(","))], Json(answer)).into_response()
         })
         .await
 }
@@ -87,7 +88,7 @@ impl Slack {
             "auth.test" => json!({"user_id": BOT, "team_id": "T0ACME", "url": "https://acme.slack.com/"}),
             "apps.connections.open" => json!({"url": format!("{}/slack/socket", self.url.replace("http", "ws"))}),
             "conversations.list" => {
-                json!({"channels": [{"id": "C0GENERAL1", "name": "general"}, {"id": CHANNEL, "name": "agents"}]})
+                json!({"channels": [{"id": "C0GENERAL1", "name": "general"}, {"id": CHANNEL, "name": "agents", "is_member": true}]})
             }
             "conversations.history" => {
                 let tops = self

@@ -1,5 +1,6 @@
 //! GitHub's REST and GraphQL APIs, for one token.
 
+mod account;
 mod details;
 mod enrich;
 mod writes;
@@ -115,7 +116,7 @@ impl GitHub {
         }
         match status {
             StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized(format!(
-                "GitHub does not accept {}. Make a token with the `repo` and `workflow` scopes, and restart.",
+                "GitHub does not accept {}. Make a token with the `repo` and `workflow` scopes.",
                 self.token_source
             ))),
             _ if status.is_server_error() || body.is_null() => {

@@ -30,7 +30,7 @@ mod query {
         )*};
     }
 
-    operations!(Project Teams Automation Changes InStates Issues Lookup Dependents Comments Labels);
+    operations!(Project Projects Teams Automation Changes InStates Issues Lookup Dependents Comments Labels);
     operations!(SetState CreateIssue CreateLabel Relate CreateComment UpdateComment Attach Upload);
 }
 
@@ -73,7 +73,7 @@ impl Linear {
         if status == 401 || has_code(&body, "AUTHENTICATION_ERROR") {
             let source = &self.key_source;
             return Err(Failure::Unauthorized(format!(
-                "Linear does not accept {source}. Make a personal API key under Settings → Security & access, and restart."
+                "Linear does not accept {source}. Make a personal API key under Settings → Security & access."
             )));
         }
         // Whatever is not GraphQL came from something in between, and says nothing about the request.

@@ -51,6 +51,12 @@ impl Linear {
         Ok(ProjectInfo { id: project.id, teams, viewer: found.viewer.id, viewer_email: found.viewer.email })
     }
 
+    /// The key's user, and the name and link of the 250 projects that changed last.
+    pub async fn projects(&self) -> Outcome<(String, Vec<(String, String)>)> {
+        let found = self.call::<Projects>(projects::Variables).await?;
+        Ok((found.viewer.email, found.projects.nodes.into_iter().map(|project| (project.name, project.url)).collect()))
+    }
+
     /// From memory, unless one is unknown, old, or lacks a state that an issue was `seen` in.
     pub(super) async fn teams_with(&self, ids: &[String], seen: &[(String, State)]) -> Outcome<Vec<Team>> {
         let mut known = self.teams.lock().await;

@@ -1,5 +1,5 @@
 use super::Spent;
-use jiff::{Timestamp, civil::Date};
+use jiff::{SignedDuration, Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,6 +45,8 @@ pub enum OutageKind {
 pub struct Today {
     pub date: Date,
     pub by_project: BTreeMap<String, Spent>,
+    /// How long issues waited for a person, by project. A wait counts on the day that it ends.
+    pub waited: BTreeMap<String, SignedDuration>,
     /// Counts against the daily budget. A person's Continue resets it.
     pub charged: Spent,
 }

@@ -15,6 +15,8 @@ pub enum Event {
     PullUnchanged,
     PullGone(PullRef),
     Person(Person, Wish),
+    /// A person has taken the workspace over, or handed it back.
+    Attached(bool),
     OwnersFound(Vec<Person>),
     Agent(AgentEvent),
     Published {

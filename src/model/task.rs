@@ -29,6 +29,10 @@ pub struct Task {
     pub timeline: Vec<Change>,
     pub run: Option<Run>,
     pub hold: Option<Hold>,
+    /// A person is working in its workspace and thread.
+    pub is_attached: bool,
+    /// Since when it has been a person's turn.
+    pub waiting_since: Option<Timestamp>,
     /// What the agent has yet to read, oldest first.
     pub notes: Vec<Note>,
     /// Commands that a person let the agent run outside the sandbox, once each.

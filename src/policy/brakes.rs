@@ -68,14 +68,17 @@ impl Step<'_> {
         self.task.hold.get_or_insert(Hold::Retrying { due: self.now + wait, error: Some(error) });
     }
 
-    pub(super) fn charge(&mut self, spent: Spent) {
+    pub(super) fn today(&mut self) -> &mut Today {
         let date = self.view().date();
-        let today = &mut self.desk.today;
-        if today.date != date {
-            *today = Today { date, ..Today::default() };
+        if self.desk.today.date != date {
+            self.desk.today = Today { date, ..Today::default() };
         }
-        today.charged += spent;
-        *today.by_project.entry(self.task.project.clone()).or_default() += spent;
+        &mut self.desk.today
+    }
+
+    pub(super) fn charge(&mut self, spent: Spent) {
+        self.today().charged += spent;
+        *self.desk.today.by_project.entry(self.task.project.clone()).or_default() += spent;
         self.task.spent += spent;
         self.task.allowance.spent += spent;
         // Only an agent that started after the trouble shows that it is over.

@@ -6,6 +6,8 @@ use crate::model::text::nearest;
 pub enum Command<'a> {
     Help,
     Status,
+    /// Of that issue, or of the thread's.
+    Why(Option<&'a str>),
     Usage,
     Assign(&'a str),
     Unassign(&'a str),
@@ -37,8 +39,9 @@ pub enum Command<'a> {
 }
 
 /// Each command as it is typed, and what it does.
-pub const COMMANDS: [(&str, &str); 12] = [
+pub const COMMANDS: [(&str, &str); 13] = [
     ("status", "what needs you, runs, waits and is blocked"),
+    ("why [ISSUE]", "why it is, or is not, moving"),
     ("new PROJECT title", "files an issue and starts on it; further lines are its description"),
     ("plan PROJECT goal", "has an agent study the code and propose issues, in the thread"),
     ("adopt ISSUE", "hands over an issue that is under way, with its branch and pull request"),
@@ -76,6 +79,7 @@ pub fn parse<'a>(text: &'a str, custom: &[&'a str]) -> Result<Command<'a>, Misre
     let command = match name.as_str() {
         "" | "help" => Some(Command::Help),
         "status" => Some(Command::Status),
+        "why" | "why?" => Some(Command::Why(optional(first.trim_end_matches('?')))),
         "usage" => Some(Command::Usage),
         "assign" => optional(rest).map(Command::Assign),
         "unassign" => optional(rest).map(Command::Unassign),

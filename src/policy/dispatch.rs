@@ -23,7 +23,7 @@ pub fn pick(views: &[View<'_>], max_agents: usize) -> Vec<TaskId> {
     let mut served: BTreeMap<&str, Timestamp> = desk.served.iter().map(|(p, at)| (&**p, *at)).collect();
     let mut picked = Vec::new();
     while running.len() < slots {
-        waiting.retain(|view| has_room(view, &running));
+        waiting.retain(|view| lack_of_room(view, &running).is_none());
         let best = waiting.iter().enumerate().min_by_key(|(_, view)| {
             let Task { project, issue, .. } = view.task;
             let agents = running.iter().filter(|task| task.project == *project).count();
@@ -46,13 +46,38 @@ pub fn rank(issue: &Issue) -> u8 {
     }
 }
 
-fn has_room(view: &View, running: &[&Task]) -> bool {
+/// What keeps a queued task from a slot.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Hindrance {
+    Disk,
+    Account,
+    Project(usize),
+    State(usize),
+    Slots { most: usize, ahead: usize },
+}
+
+pub fn hindrance(views: &[View<'_>], id: &TaskId, max_agents: usize) -> Option<Hindrance> {
+    let view = views.iter().find(|view| view.task.id() == id && view.standing() == Standing::Queued)?;
+    let running: Vec<&Task> = views.iter().filter(|v| v.holds_a_slot()).map(|v| v.task).collect();
+    match lack_of_room(view, &running) {
+        _ if max_agents == 0 => Some(Hindrance::Disk),
+        _ if pick(views, max_agents).contains(id) => None,
+        Some(own) => Some(own),
+        None if view.desk.gates.outage.is_some() => Some(Hindrance::Account),
+        None => Some(Hindrance::Slots {
+            most: max_agents,
+            ahead: pick(views, usize::MAX).iter().take_while(|it| *it != id).count(),
+        }),
+    }
+}
+
+fn lack_of_room(view: &View, running: &[&Task]) -> Option<Hindrance> {
     let own = || running.iter().filter(|task| task.project == view.task.project);
     let state = &view.task.issue.state.name;
     let in_state = || own().filter(|task| same_name(&task.issue.state.name, state)).count();
-    let state_is_full = |(name, most): &(String, usize)| same_name(name, state) && in_state() >= *most;
-    view.rules.max_agents.is_none_or(|most| own().count() < most)
-        && !view.rules.max_agents_by_state.iter().any(state_is_full)
+    let full = view.rules.max_agents_by_state.iter().find(|(name, most)| same_name(name, state) && in_state() >= *most);
+    let project = view.rules.max_agents.filter(|most| own().count() >= *most).map(Hindrance::Project);
+    project.or(full.map(|(_, most)| Hindrance::State(*most)))
 }
 
 impl Step<'_> {

@@ -53,6 +53,7 @@ impl Step<'_> {
             self.advance();
             self.call_for_approval();
         }
+        self.time_the_wait();
         let may_run = self.view().may_run();
         match &mut self.task.run {
             Some(run) => {
@@ -63,11 +64,21 @@ impl Step<'_> {
         }
     }
 
+    fn time_the_wait(&mut self) {
+        if self.view().standing().needs_a_person() {
+            self.task.waiting_since.get_or_insert(self.now);
+        } else if let Some(since) = self.task.waiting_since.take() {
+            let (project, time) = (self.task.project.clone(), self.now.duration_since(since));
+            *self.today().waited.entry(project).or_default() += time;
+        }
+    }
+
     /// Makes the one automatic move that is due, if any.
     fn advance(&mut self) {
         let stage = self.view().stage();
         let parked = matches!(self.task.hold, Some(Hold::Parked { .. }));
-        if self.task.gone || stage == Stage::Finished || !self.task.moves.is_empty() || parked {
+        if self.task.gone || stage == Stage::Finished || !self.task.moves.is_empty() || parked || self.task.is_attached
+        {
             return;
         }
         let names = &self.rules.names;
@@ -90,7 +101,7 @@ impl Step<'_> {
         let finished = self.task.gone || self.view().stage() == Stage::Finished;
         self.task.phase = match self.task.phase {
             // A push that is still on its way would otherwise land in the next go.
-            _ if self.task.work.is_pushing => return,
+            _ if self.task.work.is_pushing || self.task.is_attached => return,
             Phase::Open | Phase::StartingOver { sent: false } if finished => Phase::Closing,
             Phase::StartingOver { sent: false } => Phase::StartingOver { sent: true },
             _ => return,

@@ -56,6 +56,7 @@ impl Step<'_> {
             Event::PullUnchanged => self.task.review.iter_mut().for_each(|review| review.known_at = self.now),
             Event::PullGone(link) => self.pull_gone(&link),
             Event::Person(person, wish) => self.wished(person, wish),
+            Event::Attached(is_attached) => self.attached(is_attached),
             Event::OwnersFound(people) => self.task.default_owners = people,
             Event::Agent(event) => self.agent_reported(event),
             Event::Published { link, submission } => self.published(link, submission),

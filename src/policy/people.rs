@@ -121,6 +121,16 @@ impl Step<'_> {
         }
     }
 
+    pub(super) fn attached(&mut self, is_attached: bool) {
+        let was_attached = std::mem::replace(&mut self.task.is_attached, is_attached);
+        if was_attached && !is_attached && self.task.phase == Phase::Open {
+            self.task.work.handover.take_if(|handover| *handover == Handover::Proving);
+            let text = "A person has worked in your workspace and this conversation, and has handed both back. Look at `git status` and `git log`, keep what they did, and go on.".into();
+            self.leave(Note { id: "attached".into(), text, wakes: true, ..Note::default() });
+            self.wake();
+        }
+    }
+
     fn wake(&mut self) {
         self.release();
         self.task.allowance.machine_rounds = 0;

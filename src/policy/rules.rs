@@ -94,6 +94,12 @@ pub enum Stage {
 }
 
 impl Rules {
+    /// Puts the tracker's own ids in place of what was typed.
+    pub fn take_in(&mut self, project: &str, me: &str) {
+        self.source = project.into();
+        self.assignee.iter_mut().filter(|id| id.eq_ignore_ascii_case("me")).for_each(|id| *id = me.into());
+    }
+
     pub fn stage(&self, state: &State) -> Stage {
         let names = &self.names;
         let is = |names: &[String]| state.is_among(names);

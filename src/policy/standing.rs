@@ -17,6 +17,8 @@ pub struct View<'a> {
 pub enum Standing<'a> {
     Gone,
     Finished,
+    /// A person has its workspace.
+    Attached,
     StartingOver,
     Held(&'a Hold),
     /// In a state that asks nothing of Downbeat.
@@ -55,6 +57,7 @@ impl<'a> View<'a> {
         match (self.stage(), &task.hold) {
             (Stage::Finished, _) => Standing::Finished,
             _ if task.gone => Standing::Gone,
+            _ if task.is_attached => Standing::Attached,
             _ if task.phase != Phase::Open => Standing::StartingOver,
             (Stage::Resting, _) => Standing::Resting,
             (_, Some(hold @ Hold::Parked { .. })) => Standing::Held(hold),

@@ -16,7 +16,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub(super) fn beside(config: &Path) -> miette::Result<Self> {
+    pub fn beside(config: &Path) -> miette::Result<Self> {
         let file = std::path::absolute(config.with_file_name(".env")).map_err(miette::Report::from_err)?;
         let text = if file.exists() { read_text(&file)? } else { String::new() };
         let mut from_file = BTreeMap::new();
@@ -35,6 +35,15 @@ impl Environment {
     pub fn get(&self, name: &str) -> Option<String> {
         let values = std::env::var(name).ok().into_iter().chain(self.from_file.get(name).cloned());
         values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
+    }
+
+    /// What a service would have, which starts without the user's variables.
+    pub fn is_in_file(&self, name: &str) -> bool {
+        self.from_file.get(name).is_some_and(|value| !value.trim().is_empty())
+    }
+
+    pub(super) fn digest(&self) -> String {
+        crate::model::text::digest(&format!("{:?}", self.from_file))
     }
 
     pub(super) fn secret(&self, name: &str, what: &str) -> miette::Result<SecretString> {

@@ -46,7 +46,7 @@ impl Remote {
 }
 
 /// The part of a Linear project's link or slug that survives renaming.
-pub(super) fn project_slug(typed: &str) -> Result<String, &'static str> {
+pub fn project_slug(typed: &str) -> Result<String, &'static str> {
     let typed = typed.trim();
     let slug = match typed.split_once("/project/") {
         Some((_, rest)) => rest.split(['/', '?', '#']).next().unwrap_or_default(),

@@ -15,7 +15,7 @@ mod workflow;
 
 pub use environment::Environment;
 pub use file::{CommandFile, HookFile};
-pub use links::{Remote, channel_id, issue_key};
+pub use links::{Remote, channel_id, issue_key, project_slug};
 pub use project::{Credential, Origin, ProjectSettings};
 pub use workflow::{Access, BUILT_IN, Briefing, Workflow};
 
@@ -43,11 +43,19 @@ pub struct Settings {
     pub slack: Option<SlackSettings>,
     /// The owner is at the terminal, in Slack's place.
     pub in_terminal: bool,
+    /// As the files were just before they were read.
+    pub stamp: Stamp,
+    /// The workflows that were named on the command line, and whether a configuration was.
+    given: (Vec<PathBuf>, bool),
     file: ConfigFile,
     /// The same file untyped, for laying a project's tables over the top-level ones.
     tables: config::Config,
 }
 
+/// Changes whenever the configuration or its `.env` is saved.
+pub type Stamp = [Option<(SystemTime, u64)>; 2];
+
+#[derive(Clone)]
 pub struct SlackSettings {
     pub channel: String,
     pub api_url: Url,
@@ -60,9 +68,63 @@ pub struct SlackSettings {
 }
 
 impl Settings {
+    /// Symphony's workflows, each as a project, or else the configuration. With neither named, whichever is here.
+    pub fn find(workflows: &[PathBuf], config: Option<&Path>) -> miette::Result<Self> {
+        let (workflows, config) = chosen(workflows, config);
+        let stamp = config.as_deref().map(stamp_of).unwrap_or_default();
+        let settings = match (&workflows[..], &config) {
+            ([], Some(config)) => Self::load(config)?,
+            _ => Self::of_workflows(&workflows, config.as_deref())?,
+        };
+        Ok(Self { stamp, given: (workflows, config.is_some()), ..settings })
+    }
+
+    /// The `data_dir` that [`Settings::find`] would give, for which no secret is needed.
+    pub fn find_data(workflows: &[PathBuf], config: Option<&Path>) -> miette::Result<PathBuf> {
+        Ok(match chosen(workflows, config) {
+            (_, Some(path)) if config.is_none() && !path.exists() => {
+                Self::parse_without_slack(&path, "", Environment::default())?
+            }
+            (_, Some(path)) => Self::parse_without_slack(&path, &read_text(&path)?, Environment::default())?,
+            (workflows, None) => Self::of_workflows(&workflows, None)?,
+        }
+        .data_dir)
+    }
+
+    pub fn current_stamp(&self) -> Stamp {
+        if self.given.1 { stamp_of(&self.path) } else { self.stamp }
+    }
+
+    /// The settings as they are now, and those among them that only a restart applies.
+    pub fn read_again(&self) -> miette::Result<(Self, Vec<&'static str>)> {
+        let new = Self::find(&self.given.0, Some(&self.path))?;
+        let slack = |it: &Self| {
+            let secret = |token: &SecretString| secrecy::ExposeSecret::expose_secret(token).to_owned();
+            it.slack
+                .as_ref()
+                .map(|it| (it.channel.clone(), it.api_url.clone(), secret(&it.bot_token), secret(&it.app_token)))
+        };
+        let changes = [
+            ("`data_dir`", new.data_dir != self.data_dir),
+            ("Slack's channel or tokens", slack(&new) != slack(self)),
+            ("`dashboard.listen`", new.dashboard() != self.dashboard()),
+        ];
+        let fixed = changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(what, _)| what).collect();
+        let slack = if new.slack.is_some() == self.slack.is_some() { new.slack.clone() } else { self.slack.clone() };
+        Ok((Self { data_dir: self.data_dir.clone(), slack, ..new }, fixed))
+    }
+
+    /// Changes with all that the project's settings come from, but for its workflow.
+    pub fn digest_of(&self, project: &str) -> String {
+        let mut all: serde_json::Value = self.tables.clone().try_deserialize().unwrap_or_default();
+        all["projects"] = all["projects"][project].take();
+        ["max_agents", "slack", "dashboard"].into_iter().for_each(|unrelated| all[unrelated] = Default::default());
+        crate::model::text::digest(&format!("{all} {}", self.environment.digest()))
+    }
+
     pub fn load(path: &Path) -> miette::Result<Self> {
         let text = read_text(path).map_err(|error| {
-            let help = "Copy config.example.toml to config.toml, or name the file with --config.";
+            let help = "`downbeat init` writes one. --config names one that is elsewhere.";
             miette!(help = help, "{error}")
         })?;
         let settings = Self::parse(path, &text, Environment::beside(path)?)?;
@@ -74,7 +136,7 @@ impl Settings {
     }
 
     /// Symphony's way: each workflow file is a project, named after its folder.
-    pub fn of_workflows(workflows: &[PathBuf], config: Option<&Path>) -> miette::Result<Self> {
+    fn of_workflows(workflows: &[PathBuf], config: Option<&Path>) -> miette::Result<Self> {
         let first = workflows.first().map_or(Path::new("WORKFLOW.md"), PathBuf::as_path);
         let mut settings = match config {
             Some(path) => Self::parse(path, &read_text(path)?, Environment::beside(path)?)?,
@@ -87,7 +149,7 @@ impl Settings {
             let path = std::path::absolute(workflow).map_err(Report::from_err)?;
             let project = ProjectFile { workflow: Some(path.clone()), ..ProjectFile::default() };
             let name = project_name(&path, |name| settings.file.projects.contains_key(name));
-            settings.file.projects.insert(name, project);
+            settings.file.projects.insert(file::Name(name), project);
             paths.push(path.to_string_lossy().into_owned());
         }
         if config.is_none() {
@@ -135,7 +197,7 @@ impl Settings {
         Ok(Self { slack: slack.transpose()?, ..settings })
     }
 
-    fn parse_without_slack(path: &Path, text: &str, environment: Environment) -> miette::Result<Self> {
+    pub fn parse_without_slack(path: &Path, text: &str, environment: Environment) -> miette::Result<Self> {
         let path = std::path::absolute(path).map_err(Report::from_err)?;
         let file: ConfigFile = toml::from_str(text).map_err(|error| located(&path, text, &error))?;
         let source = config::File::from_str(text, config::FileFormat::Toml);
@@ -146,12 +208,27 @@ impl Settings {
                 .map(|dirs| dirs.data_dir().join("downbeat"))
                 .ok_or_else(|| miette!(help = "Set `data_dir`.", "This user has no home folder"))?,
         };
-        Ok(Self { path, environment, data_dir, shared_data: None, slack: None, in_terminal: false, file, tables })
+        Ok(Self {
+            path,
+            environment,
+            data_dir,
+            shared_data: None,
+            slack: None,
+            in_terminal: false,
+            stamp: Stamp::default(),
+            given: (Vec::new(), true),
+            file,
+            tables,
+        })
     }
 
     pub fn project_names(&self) -> Vec<String> {
         let enabled = self.file.projects.iter().filter(|(_, project)| project.enabled != Some(false));
         enabled.map(|(name, _)| name.0.clone()).collect()
+    }
+
+    pub fn is_campaign(&self, project: &str) -> bool {
+        self.file.projects.get(project).is_some_and(|project| project.campaign.is_some())
     }
 
     pub fn workflow_path(&self, project: &str) -> Option<PathBuf> {
@@ -160,8 +237,16 @@ impl Settings {
 
     /// Changes whenever the project's workflow is saved.
     pub fn workflow_stamp(&self, project: &str) -> Option<(SystemTime, u64)> {
-        let about = self.workflow_path(project)?.metadata().ok()?;
-        Some((about.modified().ok()?, about.len()))
+        stamp(&self.workflow_path(project)?)
+    }
+
+    /// Of Slack, Linear and GitHub.
+    pub fn api_urls(&self) -> [Url; 3] {
+        let [linear, github] =
+            [(&self.file.linear, "https://api.linear.app/graphql"), (&self.file.github, "https://api.github.com")].map(
+                |(service, usual)| service.api_url.as_ref().map_or(file::ApiUrl::usual(usual).0, |url| url.0.clone()),
+            );
+        [self.file.slack.as_ref().map_or(file::slack_api().0, |slack| slack.api_url.0.clone()), linear, github]
     }
 
     /// `None` leaves the limit to the workflows.
@@ -181,12 +266,42 @@ impl Settings {
         self.file.dashboard.listen
     }
 
+    pub fn dashboard_hosts(&self) -> Vec<String> {
+        self.file.dashboard.hosts.to_vec()
+    }
+
     /// The variables that the configuration says hold Downbeat's own secrets.
     pub fn secret_names(&self) -> BTreeSet<String> {
         let named = self.file.projects.values().flat_map(|p| [&p.linear_key_env, &p.github_token_env]).flatten();
         let usual = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "LINEAR_API_KEY", "GITHUB_TOKEN"];
         usual.map(String::from).into_iter().chain(named.cloned()).collect()
     }
+}
+
+fn chosen(workflows: &[PathBuf], config: Option<&Path>) -> (Vec<PathBuf>, Option<PathBuf>) {
+    let (usual, symphonys) = (Path::new("config.toml"), PathBuf::from("WORKFLOW.md"));
+    match (workflows, config) {
+        ([], None) if !usual.exists() && symphonys.exists() => (vec![symphonys], None),
+        ([], None) => (Vec::new(), Some(usual.into())),
+        _ => (workflows.into(), config.map(PathBuf::from)),
+    }
+}
+
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    let about = path.metadata().ok()?;
+    Some((about.modified().ok()?, about.len()))
+}
+
+fn stamp_of(config: &Path) -> Stamp {
+    [stamp(config), stamp(&config.with_file_name(".env"))]
+}
+
+/// For editors.
+pub fn schema() -> String {
+    format!(
+        "{:#}\n",
+        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<ConfigFile>().as_value()
+    )
 }
 
 /// A report on one line, with its help.
@@ -218,17 +333,17 @@ fn resolve(path: &Path, named_in: &Path) -> PathBuf {
 }
 
 /// A file called `WORKFLOW.md` is named after its folder, and further folders settle a clash.
-fn project_name(workflow: &Path, is_taken: impl Fn(&str) -> bool) -> file::Name {
+pub fn project_name(workflow: &Path, is_taken: impl Fn(&str) -> bool) -> String {
     let stem = workflow.with_extension("");
     let parts = stem.iter().rev().map(|part| part.to_string_lossy().replace(|c: char| !c.is_alphanumeric(), "-"));
     let mut name = String::new();
     for part in parts.skip_while(|part| part.eq_ignore_ascii_case("workflow")) {
         name = [part.trim_matches('-'), &name].join("-").trim_matches('-').to_owned();
         if !name.is_empty() && !is_taken(&name) {
-            return file::Name(name);
+            return name;
         }
     }
-    file::Name(crate::model::text::digest(&workflow.to_string_lossy()))
+    crate::model::text::digest(&workflow.to_string_lossy())
 }
 
 /// Points at the place in the file, and guesses which key was meant.

@@ -173,7 +173,7 @@ impl Settings {
                         |problem| miette!("{}: `tracker.provider.endpoint`: {problem}", workflow.path.display());
                     ApiUrl::try_from(endpoint.clone()).map_err(wrong)?.0
                 }
-                (None, None) => ApiUrl::usual("https://api.linear.app/graphql").0,
+                (None, None) => self.api_urls()[1].clone(),
             };
         let typed =
             tracker.provider.api_key.as_ref().or(tracker.api_key.as_ref()).filter(|_| file.linear_key_env.is_none());
@@ -193,8 +193,7 @@ impl Settings {
             return Ok(None);
         }
         let secret = self.environment.secret(source, "a GitHub token with the `repo` and `workflow` scopes")?;
-        let api_url =
-            self.file.github.api_url.as_ref().map_or(ApiUrl::usual("https://api.github.com").0, |url| url.0.clone());
+        let [.., api_url] = self.api_urls();
         Ok(Some(Credential { api_url, secret, source: source.into() }))
     }
 

@@ -6,7 +6,7 @@ use crate::{
 };
 use serde::Deserialize;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Roles {
     contributor: Choice,
@@ -14,7 +14,7 @@ pub struct Roles {
     planner: Choice,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Choice {
     model: Option<String>,

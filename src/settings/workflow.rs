@@ -58,7 +58,7 @@ pub enum Access {
 }
 
 impl Workflow {
-    pub(super) fn load(path: &Path) -> miette::Result<Self> {
+    pub fn load(path: &Path) -> miette::Result<Self> {
         Self::parse(path, &read_text(path)?)
     }
 
@@ -86,6 +86,10 @@ impl Workflow {
             workflow.render(&sample, &Briefing::default()).map_err(|failure| miette!("{failure}"))?;
         }
         Ok(workflow)
+    }
+
+    pub fn names_a_project(&self) -> bool {
+        self.front.tracker.provider.project_slug.is_some() || self.front.tracker.project_slug.is_some()
     }
 
     pub fn is_managed(&self) -> bool {

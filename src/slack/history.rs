@@ -52,8 +52,9 @@ impl Slack {
         let mut threads = Vec::new();
         let at_the_top = |top: &Value| {
             let is_deleted = top["subtype"] == "tombstone";
+            // A plan hangs on a person's message.
+            let is_ours = is_deleted || top["user"] == *self.me.user || cards.iter().any(|ts| top["ts"] == **ts);
             cards.retain(|ts| is_deleted || top["ts"] != **ts);
-            let is_ours = is_deleted || top["user"] == *self.me.user;
             threads.extend((is_ours && is_later(&top["latest_reply"])).then(|| string(&top["ts"])));
             written(top)
         };

@@ -1,5 +1,6 @@
 //! Slack's Web API and Socket Mode, for one app.
 
+mod app;
 pub mod blocks;
 mod events;
 mod files;
@@ -11,6 +12,7 @@ mod pace;
 mod people;
 mod socket;
 
+pub use app::{SCOPES, creation_link};
 pub use events::Incoming;
 pub use files::MAX_FILE;
 pub use history::PostedCard;

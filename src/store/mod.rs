@@ -7,9 +7,11 @@ mod messages;
 mod outbox;
 #[cfg(test)]
 pub(crate) mod tests;
+mod transcripts;
 
 pub use messages::{Part, Shown};
 pub use outbox::Queued;
+pub use transcripts::{Entry, Transcript};
 
 use crate::model::*;
 use jiff::{SignedDuration, Timestamp};
@@ -114,6 +116,33 @@ impl Store {
         self.lock().task(id)
     }
 
+    /// The finished task with that key, in any letter case.
+    pub fn finished(&self, key: &str) -> Outcome<Option<Arc<Task>>> {
+        let find = "SELECT task FROM tasks WHERE task ->> '$.issue.key' = ? COLLATE NOCASE ORDER BY closed_at DESC";
+        let text: Option<String> = self.lock().db.query_row(find, [key], |row| row.get(0)).optional()?;
+        text.map(|text| decode(&text)).transpose()
+    }
+
+    /// The tasks that a database has, read without changing it.
+    pub fn peek(path: &Path) -> Vec<TaskId> {
+        let read = || {
+            let db = Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let mut open = db.prepare("SELECT id FROM tasks WHERE closed_at IS NULL")?;
+            open.query_map([], |row| row.get(0).map(TaskId))?.collect::<Result<Vec<_>, _>>()
+        };
+        read().unwrap_or_default()
+    }
+
+    /// What was spent on each day that is remembered, today included.
+    pub fn days(&self) -> Outcome<Vec<Today>> {
+        let inner = self.lock();
+        let mut past = inner
+            .db
+            .prepare_cached("SELECT value FROM settings WHERE name GLOB 'day *' ORDER BY name DESC LIMIT 31")?;
+        let past = past.query_map([], |row| row.get::<_, String>(0))?.map(|text| decode(&text?));
+        [Ok(inner.desk.today.clone())].into_iter().chain(past).collect()
+    }
+
     pub fn desk(&self) -> Arc<Desk> {
         self.lock().desk.clone()
     }
@@ -151,6 +180,7 @@ impl Store {
             return Ok(());
         }
 
+        let before_desk = inner.desk.clone();
         let tx = inner.db.transaction()?;
         match along {
             Along::Nothing => {}
@@ -167,6 +197,9 @@ impl Store {
         }
         if let Some(desk) = &desk {
             write_setting(&tx, "desk", desk)?;
+            if desk.today.date != before_desk.today.date {
+                write_setting(&tx, &format!("day {}", before_desk.today.date), &before_desk.today)?;
+            }
         }
         for effect in &draft.effects {
             outbox::push(&tx, id, effect, now)?;
@@ -214,6 +247,8 @@ impl Store {
         let db = &self.lock().db;
         db.execute("DELETE FROM seen WHERE at < ?", [(now - SEEN_RETENTION).as_second()])?;
         db.execute("DELETE FROM tasks WHERE closed_at < ?", [(now - TASK_RETENTION).as_second()])?;
+        let oldest = format!("day {}", (now - TASK_RETENTION).strftime("%F"));
+        db.execute("DELETE FROM settings WHERE name GLOB 'day *' AND name < ?", [oldest])?;
         db.execute("DELETE FROM messages WHERE task NOT IN (SELECT id FROM tasks)", [])?;
         Ok(())
     }

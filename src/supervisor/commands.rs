@@ -74,6 +74,9 @@ impl Asked<'_> {
                     | Command::TakePull { .. }
                     | Command::Waive { .. },
                 ) => true,
+                Ok(Command::Why(Some(issue))) => {
+                    is_short && self.hub.task_called(address(issue)).is_ok_and(|it| it.is_some())
+                }
                 Err(Misread::Unknown { nearest, .. }) => nearest.is_some() && is_short,
                 _ => is_short,
             }
@@ -90,6 +93,11 @@ impl Asked<'_> {
             Err(Misread::Unknown { .. }) => info("There is no such command. `help` lists them.".into()),
             Ok(Command::Help) => view::help(custom.iter().map(|(name, help)| (name.as_str(), help.as_str()))),
             Ok(Command::Status) => self.overview().await,
+            Ok(Command::Why(Some(issue))) => Message::simple(&hub.why(address(issue)).await?),
+            Ok(Command::Why(None)) => match &self.task {
+                Some(task) => Message::simple(&hub.why(&hub.task(task)?.0.issue.key).await?),
+                None => info("Write it as `why ISSUE`, or ask in a card's thread.".into()),
+            },
             Ok(Command::Usage) => {
                 let Some(project) = hub.projects().into_values().next() else {
                     return refuse("No project is running.");
@@ -168,7 +176,7 @@ impl Asked<'_> {
     fn pause(&self, project: Option<&str>, paused: bool) -> Outcome<String> {
         let one = project.filter(|name| !text::same_name(name, "all")).map(|name| self.project(name)).transpose()?;
         let one = one.map(|project| project.rules().project.clone());
-        let names = one.clone().map_or(self.hub.settings.project_names(), |name| vec![name]);
+        let names = one.clone().map_or(self.hub.settings().project_names(), |name| vec![name]);
         self.hub.change_desk(|desk| match paused {
             true => desk.gates.paused.extend(names),
             false => {
@@ -220,12 +228,7 @@ impl Asked<'_> {
 
     async fn adopt(&self, key: &str) -> Done {
         let projects = self.hub.projects();
-        let mut trackers: Vec<_> =
-            projects.values().filter_map(|project| Some(&project.source.linear()?.tracker)).collect();
-        trackers.sort_by_key(|tracker| Arc::as_ptr(tracker));
-        trackers.dedup_by_key(|tracker| Arc::as_ptr(tracker));
-        for tracker in trackers {
-            let Some(issue) = tracker.linear.find(key).await? else { continue };
+        for issue in self.hub.look_up(key).await? {
             match projects.values().find(|project| project.rules().covers(&issue)) {
                 Some(project) if project.rules().stage(&issue.state) == Stage::Finished => {
                     return refuse(format!("{key} is {} already.", issue.state.name));

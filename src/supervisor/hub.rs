@@ -28,16 +28,20 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// A service may fail for this long before the channel is told.
 const OUTAGE_GRACE: Duration = Duration::from_secs(120);
 
-pub(super) struct Hub {
-    pub settings: Settings,
+/// Below this much free disk, nothing new is started.
+const DISK_FLOOR: u64 = 1 << 30;
+const DEFAULT_AGENTS: usize = 10;
+
+pub struct Hub {
+    /// With all that they say to keep from agents.
+    settings: watch::Sender<(Arc<Settings>, Arc<Secrets>)>,
     pub folders: Folders,
     pub store: Store,
     pub slack: Option<Slack>,
     pub http: reqwest::Client,
-    pub secrets: Secrets,
     pub family: Family,
     pub mirrors: Arc<Mirrors>,
-    pub workshop: Box<dyn Workshop>,
+    pub(super) workshop: Box<dyn Workshop>,
     /// What the channel held at start, if any project has had to ask.
     pub old_cards: OnceCell<Vec<PostedCard>>,
     pub stop: CancellationToken,
@@ -48,31 +52,42 @@ pub(super) struct Hub {
 }
 
 #[derive(Default)]
-pub(super) struct Shared {
+pub struct Shared {
     pub projects: BTreeMap<String, Arc<Project>>,
     /// By address and credential.
-    pub trackers: HashMap<String, Arc<Tracker>>,
-    pub forges: HashMap<String, Arc<Forge>>,
+    pub(super) trackers: HashMap<String, Arc<Tracker>>,
+    pub(super) forges: HashMap<String, Arc<Forge>>,
     /// The Codex settings that have been seen to work.
     pub rehearsed: HashMap<String, Arc<OnceCell<()>>>,
     /// By project name.
     pub locks: HashMap<String, std::fs::File>,
-    pub workflows_read: HashMap<String, Option<(std::time::SystemTime, u64)>>,
+    /// By project, what its settings were last read from.
+    pub read_from: HashMap<String, String>,
+    /// The projects that have a loop.
+    pub tended: std::collections::HashSet<String>,
+    pub hears_slack: bool,
+    /// By lane, why its first write failed.
+    pub stuck: HashMap<String, String>,
+    pub live: HashMap<TaskId, super::run::Live>,
+    /// Since Downbeat started: read and written, and how long agents have run.
+    pub tokens: [u64; 2],
+    pub agent_time: Duration,
+    swept_at: Option<tokio::time::Instant>,
     failing_since: HashMap<String, tokio::time::Instant>,
 }
 
 /// A project that has been checked against its services. A reload makes a new one.
-pub(super) struct Project {
+pub struct Project {
     pub site: Arc<Site>,
-    pub source: Box<dyn Source>,
-    pub forge: Option<Arc<Forge>>,
+    pub(super) source: Box<dyn Source>,
+    pub(super) forge: Option<Arc<Forge>>,
     rules: Rules,
     /// Its plans have a source and rules of their own.
     planning: Option<Arc<Project>>,
 }
 
 impl Project {
-    pub fn new(site: Arc<Site>, source: Box<dyn Source>, forge: Option<Arc<Forge>>) -> Self {
+    pub(super) fn new(site: Arc<Site>, source: Box<dyn Source>, forge: Option<Arc<Forge>>) -> Self {
         let rules = site.settings.rules.clone();
         let planning = Self {
             site: site.clone(),
@@ -96,7 +111,7 @@ impl Project {
         &self.rules
     }
 
-    pub fn linear(&self) -> Outcome<&LinearProject> {
+    pub(super) fn linear(&self) -> Outcome<&LinearProject> {
         let name = &self.rules.project;
         self.source
             .linear()
@@ -109,7 +124,7 @@ impl Project {
 }
 
 /// Everything that any project must keep from every agent.
-pub(super) fn secrets(settings: &Settings) -> Secrets {
+pub fn secrets(settings: &Settings) -> Secrets {
     let mut secrets = Secrets {
         variables: settings.secret_names(),
         paths: settings
@@ -140,9 +155,19 @@ pub(super) fn secrets(settings: &Settings) -> Secrets {
     secrets
 }
 
+fn with_secrets(settings: Settings) -> (Arc<Settings>, Arc<Secrets>) {
+    let secrets = secrets(&settings);
+    secrets
+        .variables
+        .iter()
+        .filter_map(|name| settings.environment.get(name))
+        .for_each(|value| crate::process::mask(&value));
+    (Arc::new(settings), Arc::new(secrets))
+}
+
 impl Hub {
     /// Opens the database and signs in to Slack, waiting for it if need be.
-    pub async fn open(
+    pub(super) async fn open(
         settings: Settings,
         folders: Folders,
         family: Family,
@@ -158,13 +183,12 @@ impl Hub {
         };
         let hub = Self {
             slack: patiently(sign_in).await?,
-            secrets: secrets(&settings),
             mirrors: Mirrors::new(folders.mirrors(), family.clone()),
             runs: TaskTracker::new(),
             caught_up: watch::Sender::new(false),
             old_cards: OnceCell::new(),
             shared: Mutex::default(),
-            settings,
+            settings: watch::Sender::new(with_secrets(settings)),
             folders,
             store,
             http,
@@ -176,6 +200,52 @@ impl Hub {
             hub.amend(task.id(), |task| task.run = None)?;
         }
         Ok(Arc::new(hub))
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().0.clone()
+    }
+
+    pub fn secrets(&self) -> Arc<Secrets> {
+        self.settings.borrow().1.clone()
+    }
+
+    pub(super) fn reconfigure(&self, settings: Settings) {
+        self.settings.send_replace(with_secrets(settings));
+        self.store.touch();
+    }
+
+    pub(super) async fn reconfigured(&self) {
+        let _never_closed = self.settings.subscribe().changed().await;
+    }
+
+    /// How many agents may run. None, when the disk is nearly full.
+    pub fn slots(&self) -> usize {
+        if self.folders.free_bytes().is_some_and(|free| free < DISK_FLOOR) {
+            return 0;
+        }
+        // Without a limit of its own, Downbeat leaves each of the user's workflows the limit that it has in Symphony.
+        let own_workflows = self.projects().into_values().filter(|project| !project.rules().is_managed());
+        let theirs: usize = own_workflows.map(|project| project.rules().max_agents.unwrap_or(DEFAULT_AGENTS)).sum();
+        self.settings().max_agents().unwrap_or(theirs.max(DEFAULT_AGENTS))
+    }
+
+    /// By service, the percentage that is left of its rate limit.
+    pub fn quota_left(&self) -> BTreeMap<String, u8> {
+        let (codex, shared) = (self.store.desk().quota.map(|it| 100u8.saturating_sub(it.used_percent)), self.shared());
+        let linear = shared.trackers.values().map(|it| (it.name.clone(), it.linear.budget.percent_left()));
+        let github = shared.forges.values().map(|it| (it.name.clone(), it.github.budget.percent_left()));
+        linear.chain(github).chain([("Codex".into(), codex)]).filter_map(|(name, left)| Some((name, left?))).collect()
+    }
+
+    /// Has every source read again, unless that was asked for a moment ago. An agent can ask, and must not spend the quota.
+    pub fn sweep_soon(&self) -> bool {
+        let is_due = self.shared().swept_at.is_none_or(|at| at.elapsed() > Duration::from_secs(30));
+        if is_due {
+            self.shared().swept_at = Some(tokio::time::Instant::now());
+            self.projects().values().for_each(|project| project.source.sweep_now());
+        }
+        is_due
     }
 
     pub fn now(&self) -> Timestamp {
@@ -193,7 +263,7 @@ impl Hub {
     /// Work for a project that is not running waits for it, unless it has been removed.
     pub fn project(&self, name: &str) -> Outcome<Arc<Project>> {
         let running = self.shared().projects.get(name).cloned();
-        running.ok_or_else(|| match self.settings.project_names().iter().any(|known| known == name) {
+        running.ok_or_else(|| match self.settings().project_names().iter().any(|known| known == name) {
             true => Failure::Passing(format!("The project {name} is not running.")),
             false => Failure::Refused(format!("The project {name} is no longer in Downbeat's configuration.")),
         })
@@ -288,12 +358,15 @@ impl Hub {
         }
     }
 
-    /// A removed project's workspaces and cards stay as they are, in case it comes back.
+    /// A removed project's agents stop. Its workspaces and cards stay as they are, in case it comes back.
     pub fn forget_removed_projects(&self) -> Outcome {
-        let names = self.settings.project_names();
+        let names = self.settings().project_names();
         let is_removed = |subject: &str| {
             subject.strip_prefix("Project ").is_some_and(|name| !names.iter().any(|known| known == name))
         };
+        self.shared().projects.retain(|name, _| names.contains(name));
+        self.shared().locks.retain(|name, _| names.contains(name));
+        self.store.touch();
         self.change_desk(|desk| desk.problems.retain(|subject, _| !is_removed(subject)))
     }
 

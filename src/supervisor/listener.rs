@@ -26,10 +26,12 @@ pub(super) async fn listen<'a>(hub: &'a Hub, mut socket: Option<Listener<'a>>) {
         let failure = match connected {
             Ok(socket) => {
                 hub.report("Slack's socket", None);
+                hub.shared().hears_slack = true;
                 hear(hub, slack, socket).await
             }
             Err(failure) => failure,
         };
+        hub.shared().hears_slack = false;
         tracing::warn!("{failure} Connecting again.");
         if !failure.passes() {
             hub.report("Slack's socket", Some(format!("Replies and clicks are not being heard. {failure}")));

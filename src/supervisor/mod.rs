@@ -3,9 +3,12 @@
 //! Start at [`supervise`]. Every part talks to the others only through the store: it records a
 //! fact with [`Hub::tell`], and whoever watches the store compares what is with what should be.
 
+mod attach;
+mod awake;
 mod commands;
 mod dispatcher;
 mod hub;
+mod inquiry;
 mod listener;
 mod obey;
 mod opening;
@@ -13,6 +16,7 @@ mod outbox;
 mod painter;
 mod project;
 mod pulls;
+mod reconfigure;
 mod recovery;
 mod run;
 #[cfg(test)]
@@ -23,23 +27,38 @@ mod workshop;
 
 use crate::{model::*, process::Family, settings::Settings, slack::Listener, workspace::Folders};
 use futures_util::FutureExt;
-use hub::Hub;
+pub use hub::{Hub, secrets};
+pub use opening::{check_states, mirror};
 use std::{fs::File, io::Write, panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
+pub use workshop::rehearse;
 
 /// How long the logs of checks are kept.
 const JOB_DAYS: u16 = 14;
 
 /// Runs until `stop` is cancelled, and then ends every agent. Fails if nothing can run at all.
-pub async fn supervise(settings: Settings, stop: CancellationToken) -> Outcome {
-    with_hub(settings, stop, async |hub| serve(hub).await).await.map(drop)
+/// `beside` starts whatever else is to look at the hub.
+pub async fn supervise(
+    settings: Settings,
+    stop: CancellationToken,
+    beside: impl AsyncFnOnce(&Arc<Hub>) -> Outcome,
+) -> Outcome {
+    let serve = async |hub: &Arc<Hub>| {
+        beside(hub).await?;
+        let socket = start(hub).await?;
+        hub.keep("the watch on the configuration".into(), reconfigure::follow);
+        hub.keep("the watch on attached issues".into(), attach::take_back);
+        listener::listen(hub, socket).await;
+        std::future::pending::<Outcome>().await
+    };
+    with_hub(settings, stop, serve).await.map(drop)
 }
 
 /// Runs a campaign from the terminal. Returns what is left for the owner, or `None` if it was stopped.
 pub async fn lead(settings: Settings, goal: Option<String>, stop: CancellationToken) -> Outcome<Option<Vec<String>>> {
     with_hub(settings, stop, async |hub| {
         start(hub).await?;
-        terminal::attend(hub, &hub.settings.project_names().concat(), goal).await
+        terminal::attend(hub, &hub.settings().project_names().concat(), goal).await
     })
     .await
 }
@@ -52,21 +71,8 @@ async fn with_hub<T>(
     let folders = Folders::create(&settings.data_dir)?;
     let _only_one = lock(&folders.private().join("lock"), &format!("the data in {}", folders.root.display()))?;
     let secrets = hub::secrets(&settings);
-    secrets
-        .variables
-        .iter()
-        .filter_map(|name| settings.environment.get(name))
-        .for_each(|value| crate::process::mask(&value));
-    let is_secret = |name: &std::ffi::OsStr, value: &std::ffi::OsStr| {
-        secrets
-            .variables
-            .iter()
-            .any(|secret| name == &**secret || settings.environment.get(secret).is_some_and(|own| value == &*own))
-    };
-    let ancestors = Family::new(
-        text::digest(&folders.root.to_string_lossy()),
-        std::env::vars_os().filter(|(name, value)| !is_secret(name, value)),
-    );
+    let ancestors = Family::new(text::digest(&folders.root.to_string_lossy()), std::env::vars_os())
+        .without(|name, value| secrets.hides(&settings, name, value));
     // Whatever a killed Downbeat left running must be gone before its issues get new agents.
     ancestors.end().await;
     folders.clear_scraps().await?;
@@ -75,6 +81,7 @@ async fn with_hub<T>(
 
     let opening = Hub::open(settings, folders, family, Box::new(workshop::ThisMachine), stop.clone());
     let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(None) };
+    hub.keep("the hold on sleep".into(), awake::keep_awake);
     let result = stop.run_until_cancelled(work(&hub)).await.transpose();
     stop.cancel();
     hub.runs.close();
@@ -83,16 +90,10 @@ async fn with_hub<T>(
     result
 }
 
-async fn serve(hub: &Arc<Hub>) -> Outcome {
-    let socket = start(hub).await?;
-    listener::listen(hub, socket).await;
-    std::future::pending().await
-}
-
 /// Opens the projects and starts every part but the one that hears people.
 async fn start(hub: &Arc<Hub>) -> Outcome<Option<Listener<'_>>> {
     listener::begin(hub)?;
-    let names = hub.settings.project_names();
+    let names = hub.settings().project_names();
     let openings = futures_util::future::join_all(names.iter().map(|name| opening::open(hub, name)));
     let socket = async {
         let Some(slack) = &hub.slack else { return Ok(None) };
@@ -111,7 +112,7 @@ async fn start(hub: &Arc<Hub>) -> Outcome<Option<Listener<'_>>> {
             Err(failure) if failure.passes() => tracing::warn!(project = name, "{failure}"),
             opened => project::settle(hub, &name, opened),
         }
-        hub.keep(format!("the loop of {name}"), move |hub| project::tend(hub, name.clone()));
+        project::begin(hub, name);
     }
     hub.forget_removed_projects()?;
     hub.keep("the dispatcher".into(), dispatcher::dispatch);

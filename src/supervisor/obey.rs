@@ -13,7 +13,7 @@ use crate::{
 const DOWNLOAD_ATTEMPTS: u32 = 3;
 
 pub(super) async fn obey(hub: &Hub, heard: &Heard, job: &Queued) -> Outcome<Option<(TaskId, Event)>> {
-    let (Some(slack), Some(settings)) = (&hub.slack, &hub.settings.slack) else { return Ok(None) };
+    let (Some(slack), Some(settings)) = (&hub.slack, hub.settings().slack.clone()) else { return Ok(None) };
     let task = heard.thread.as_ref().map(|card| hub.store.task_of_card(card)).transpose()?.flatten();
     let mention = format!("<@{}>", slack.me.user);
     if matches!(&heard.what, Deed::Wrote { text, to_bot, .. } if task.is_none() && !text.starts_with(&mention) && (!to_bot || text.starts_with("//")))

@@ -11,14 +11,15 @@ use crate::{
     model::*,
     policy::{LifeCycle, Stage},
     settings::{Credential, Origin, ProjectSettings, explain},
-    workspace::Site,
+    workspace::{Secrets, Site},
 };
 use secrecy::ExposeSecret;
 use std::sync::Arc;
 
 pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
-    hub.shared().workflows_read.insert(name.into(), hub.settings.workflow_stamp(name));
-    let mut settings = hub.settings.project(name).map_err(|report| Failure::Refused(explain(&report)))?;
+    let stamp = stamp(hub, name, &hub.settings().digest_of(name));
+    hub.shared().read_from.insert(name.into(), stamp);
+    let mut settings = hub.settings().project(name).map_err(|report| Failure::Refused(explain(&report)))?;
     let forge = settings.github.as_ref().map(|credential| forge_for(hub, credential)).transpose()?;
     let (source, mirror, place): (Box<dyn Source>, _, _) = match &settings.origin {
         Origin::Campaign(path) => {
@@ -33,17 +34,11 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
             let tracker = tracker_for(hub, credential);
             let (info, mirror) = tokio::try_join!(
                 tracker.linear.project(&settings.rules.source),
-                mirror(hub, &settings, forge.as_deref())
+                mirror(&hub.mirrors, &settings, forge.as_ref().map(|it| &it.github))
             )?;
             let hints = check_states(&settings, &tracker.linear.teams(&info.teams).await?)?;
             settings.hints.extend(hints);
-            settings.rules.source = info.id.clone();
-            settings
-                .rules
-                .assignee
-                .iter_mut()
-                .filter(|id| id.eq_ignore_ascii_case("me"))
-                .for_each(|id| *id = info.viewer.clone());
+            settings.rules.take_in(&info.id, &info.viewer);
             (Box::new(LinearProject { tracker, info }), mirror, credential.api_url.to_string())
         }
     };
@@ -55,8 +50,13 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
         .iter()
         .filter(|(name, _)| crate::process::looks_secret(name))
         .for_each(|(_, value)| crate::process::mask(value));
-    let family = hub.family.clone().with_env(settings.pass_env.clone());
-    let site = Arc::new(Site { settings, folders: hub.folders.clone(), secrets: hub.secrets.clone(), mirror, family });
+    let secrets = Secrets::clone(&hub.secrets());
+    let family = hub
+        .family
+        .clone()
+        .without(|name, value| secrets.hides(&hub.settings(), name, value))
+        .with_env(settings.pass_env.clone());
+    let site = Arc::new(Site { settings, folders: hub.folders.clone(), secrets, mirror, family });
     let rehearsed = hub.shared().rehearsed.entry(format!("{:?}", site.settings.workflow.codex)).or_default().clone();
     rehearsed
         .get_or_try_init(|| hub.workshop.rehearse(&site))
@@ -64,6 +64,17 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
         .map_err(|failure| Failure::Refused(failure.to_string()))?;
     let project = Project::new(site, source, forge);
     super::recovery::recover(hub, &project).await.map(|()| project)
+}
+
+/// Changes when the project has to be opened again. Another project's files can be among what it must hide.
+pub(super) fn stamp(hub: &Hub, name: &str, digest: &str) -> String {
+    let Secrets { variables, paths, settings } = &*hub.secrets();
+    let elsewhere: Vec<_> = paths
+        .iter()
+        .chain(settings)
+        .filter(|path| path.is_absolute() && !path.starts_with(&hub.settings().data_dir))
+        .collect();
+    format!("{digest} {:?} {variables:?} {elsewhere:?}", hub.settings().workflow_stamp(name))
 }
 
 fn key(credential: &Credential) -> String {
@@ -97,16 +108,16 @@ fn forge_for(hub: &Arc<Hub>, credential: &Credential) -> Outcome<Arc<Forge>> {
     Ok(hub.shared().forges.entry(key(credential)).or_insert_with(make).clone())
 }
 
-async fn mirror(
-    hub: &Hub,
+pub async fn mirror(
+    mirrors: &Arc<crate::workspace::Mirrors>,
     settings: &ProjectSettings,
-    forge: Option<&Forge>,
+    github: Option<&GitHub>,
 ) -> Outcome<Option<(Arc<crate::workspace::Mirror>, String)>> {
     let Some(remote) = &settings.remote else { return Ok(None) };
-    let mirror = hub.mirrors.of(&remote.url, settings.github.as_ref().map(|github| github.secret.clone())).await;
-    let default_branch = match forge {
-        Some(forge) => {
-            let repo = forge.github.repo(&remote.repo).await?;
+    let mirror = mirrors.of(&remote.url, settings.github.as_ref().map(|github| github.secret.clone())).await;
+    let default_branch = match github {
+        Some(github) => {
+            let repo = github.repo(&remote.repo).await?;
             if !repo.can_push && settings.rules.is_managed() {
                 return Err(Failure::Refused(format!(
                     "The GitHub token cannot push to {}. Give its user write access.",
@@ -124,7 +135,7 @@ async fn mirror(
 }
 
 /// Refuses a project whose team lacks a state that it needs. Returns what is merely suspect.
-fn check_states(settings: &ProjectSettings, teams: &[Team]) -> Outcome<Vec<String>> {
+pub fn check_states(settings: &ProjectSettings, teams: &[Team]) -> Outcome<Vec<String>> {
     let (rules, names) = (&settings.rules, &settings.rules.names);
     let needed: Vec<(&str, &[String])> = match &rules.life_cycle {
         LifeCycle::Managed | LifeCycle::Landing | LifeCycle::Planning => vec![

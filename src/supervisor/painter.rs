@@ -55,7 +55,7 @@ pub(super) async fn paint(hub: Arc<Hub>) -> Outcome {
                 .max(free_at.duration_since(Instant::now()));
             soonest = soonest.min(wait);
             if wait.is_zero() {
-                painter.note(stroke.task.id(), send(&hub, slack, stroke).await);
+                painter.note(&stroke.task, send(&hub, slack, stroke).await);
                 break;
             }
         }
@@ -93,11 +93,11 @@ impl Painter {
         Ok(strokes)
     }
 
-    fn note(&mut self, task: &TaskId, sent: Outcome) {
-        let failures = self.failing.remove(task).map_or(0, |(failures, _)| failures);
+    fn note(&mut self, task: &Task, sent: Outcome) {
+        let failures = self.failing.remove(task.id()).map_or(0, |(failures, _)| failures);
         if let Err(failure) = sent {
-            tracing::warn!("A card could not be drawn. {failure}");
-            self.failing.insert(task.clone(), (failures + 1, Instant::now() + backoff(failures, &failure)));
+            tracing::warn!(project = task.project, issue = task.issue.key, "A card could not be drawn. {failure}");
+            self.failing.insert(task.id().clone(), (failures + 1, Instant::now() + backoff(failures, &failure)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One project's loop: reconciles its tasks, and reloads its workflow.
+//! One project's loop: reconciles its tasks, and reloads its settings.
 
 use super::{
     hub::{Hub, Project},
@@ -24,17 +24,13 @@ pub(super) fn settle(hub: &Arc<Hub>, name: &str, opened: Outcome<Project>) {
             let project = Arc::new(project);
             if hub.shared().projects.insert(name.into(), project.clone()).is_none() {
                 tokio::task::spawn_local(clear_leftovers(hub.clone(), project.clone()));
-                if project.source.campaign().is_some() {
-                    let name = name.to_owned();
-                    hub.keep(format!("the poll of {name}"), move |hub| Campaign::poll(hub, name.clone()));
-                }
             }
             project.source.sweep_now();
             hub.store.touch();
             None
         }
         Err(failure) if hub.project(name).is_ok() => {
-            Some(format!("Project {name} keeps its last good workflow. {failure}"))
+            Some(format!("Project {name} keeps its last good settings. {failure}"))
         }
         Err(failure) => Some(format!("Project {name} is not running. {failure}")),
     };
@@ -42,8 +38,25 @@ pub(super) fn settle(hub: &Arc<Hub>, name: &str, opened: Outcome<Project>) {
     hub.report(&format!("Project {name}"), problem);
 }
 
-pub(super) async fn tend(hub: Arc<Hub>, name: String) -> Outcome {
-    tokio::try_join!(reconcile(&hub, &name), reload(&hub, &name)).map(drop)
+/// Gives the project its loop, which ends when the project is taken out of the configuration.
+pub(super) fn begin(hub: &Arc<Hub>, name: String) {
+    if hub.shared().tended.insert(name.clone()) {
+        hub.keep(format!("the loop of {name}"), move |hub| tend(hub, name.clone()));
+    }
+}
+
+async fn tend(hub: Arc<Hub>, name: String) -> Outcome {
+    let removed = async {
+        while hub.settings().project_names().contains(&name) {
+            hub.reconfigured().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = removed => drop(hub.shared().tended.remove(&name)),
+        ended = async { tokio::try_join!(reconcile(&hub, &name), reload(&hub, &name), Campaign::poll(&hub, &name)) } => drop(ended?),
+    }
+    Ok(())
 }
 
 async fn reconcile(hub: &Hub, name: &str) -> Outcome {
@@ -67,17 +80,25 @@ async fn reconcile(hub: &Hub, name: &str) -> Outcome {
 }
 
 async fn reload(hub: &Arc<Hub>, name: &str) -> Outcome {
-    let (has_file, mut tried) = (hub.settings.workflow_path(name).is_some(), Instant::now());
+    let (mut read, mut tried) = (hub.settings(), Instant::now());
+    let mut digest = read.digest_of(name);
     loop {
+        if !Arc::ptr_eq(&std::mem::replace(&mut read, hub.settings()), &read) {
+            digest = read.digest_of(name);
+        }
         let is_broken = hub.store.desk().problems.contains_key(&format!("Project {name}"));
         let is_due = if is_broken { tried.elapsed() >= REOPEN } else { hub.project(name).is_err() };
-        let is_edited = hub.shared().workflows_read.get(name) != Some(&hub.settings.workflow_stamp(name));
+        let stamp = opening::stamp(hub, name, &digest);
+        let is_edited = hub.shared().read_from.get(name) != Some(&stamp);
         if is_edited || is_due {
             tried = Instant::now();
             tracing::info!(project = name, "Reading the project's settings again");
             settle(hub, name, super::patiently(|| opening::open(hub, name)).await);
         }
-        tokio::time::sleep(if has_file { WORKFLOW_CHECK } else { REOPEN }).await;
+        if Arc::ptr_eq(&read, &hub.settings()) {
+            let pause = if read.workflow_path(name).is_some() { WORKFLOW_CHECK } else { REOPEN };
+            let _either = tokio::time::timeout(pause, hub.reconfigured()).await;
+        }
     }
 }
 

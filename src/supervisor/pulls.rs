@@ -13,7 +13,7 @@ const REREAD: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct Forge {
     pub github: GitHub,
-    name: String,
+    pub name: String,
     look_wanted: Notify,
 }
 
@@ -36,7 +36,7 @@ pub(super) async fn poll(hub: Arc<Hub>, forge: Arc<Forge>) -> Outcome {
     loop {
         // Ten requests every ten seconds still leave a quarter of the quota.
         let crowding = prints.len().div_ceil(5 * PULLS_A_REQUEST).max(1) as u32;
-        let pause = hub.settings.github_poll() * crowding * forge.github.budget.slowdown();
+        let pause = hub.settings().github_poll() * crowding * forge.github.budget.slowdown();
         let _either = tokio::time::timeout(pause, forge.look_wanted.notified()).await;
         let result = look(&hub, &forge, &mut prints, batch).await;
         // GitHub gives up on a request that takes it ten seconds.

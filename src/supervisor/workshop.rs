@@ -43,24 +43,7 @@ fn pushed(task: &Task) -> Option<&str> {
 #[async_trait(?Send)]
 impl Workshop for ThisMachine {
     async fn rehearse(&self, site: &Arc<Site>) -> Outcome {
-        let (workspace, _folder) = Workspace::scratch(site)?;
-        let codex = &site.settings.workflow.codex;
-        let mut sandbox = Sandbox::start(&workspace).await?;
-        let full_access = codex.access == Access::Full;
-        if !full_access {
-            sandbox.build("true").await?.success("Codex's sandbox does not work on this machine: a test command")?;
-        }
-        let options = ThreadOptions {
-            folder: &workspace.path,
-            approval_policy: &codex.approval_policy,
-            full_access,
-            hidden: &[],
-            model: Default::default(),
-            instructions: String::new(),
-            tools: Vec::new(),
-            ephemeral: true,
-        };
-        sandbox.codex.open_thread(options, None).await.map(drop)
+        rehearse(site).await.map(drop)
     }
 
     async fn attend(&self, hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
@@ -86,4 +69,27 @@ impl Workshop for ThisMachine {
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>> {
         Workspace::of(site, task)?.retire(&task.issue.key, pushed(task)).await
     }
+}
+
+/// Returns Codex's version, and whether it is signed in.
+pub async fn rehearse(site: &Arc<Site>) -> Outcome<(Option<String>, bool)> {
+    let (workspace, _folder) = Workspace::scratch(site)?;
+    let codex = &site.settings.workflow.codex;
+    let mut sandbox = Sandbox::start(&workspace).await?;
+    let full_access = codex.access == Access::Full;
+    if !full_access {
+        sandbox.build("true").await?.success("Codex's sandbox does not work on this machine: a test command")?;
+    }
+    let options = ThreadOptions {
+        folder: &workspace.path,
+        approval_policy: &codex.approval_policy,
+        full_access,
+        hidden: &[],
+        model: Default::default(),
+        instructions: String::new(),
+        tools: Vec::new(),
+        ephemeral: true,
+    };
+    sandbox.codex.open_thread(options, None).await?;
+    Ok((sandbox.codex.version.clone(), sandbox.codex.is_signed_in().await?))
 }

@@ -1,10 +1,7 @@
 //! What a commit has to show, and what a plan proposes.
 
 use super::*;
-use crate::slack::{
-    blocks::{actions, context, section},
-    mrkdwn::from_markdown,
-};
+use crate::slack::blocks::{actions, context, section};
 use serde_json::Value;
 
 /// A card is read on a phone. The pull request has them all.

@@ -7,12 +7,14 @@ mod overview;
 mod reading;
 #[cfg(test)]
 mod tests;
+mod why;
 
-pub use crate::slack::mrkdwn::escape;
+pub use crate::slack::mrkdwn::{escape, from_markdown};
 pub use card::{card, timeline};
 pub use notice::{announcement, notice};
-pub use overview::{Row, help, overview, usage};
+pub use overview::{Group, Row, help, overview, usage};
 pub use reading::{as_text, plain};
+pub use why::{why, why_not};
 
 use crate::{
     model::{text::*, *},
@@ -34,6 +36,7 @@ pub fn headline(view: &View) -> String {
         }
         Standing::Finished if view.task.issue.terms.is_some() => "✅ Landed".into(),
         Standing::Finished => "✅ Finished".into(),
+        Standing::Attached => "🧑‍💻 A person is working in its workspace".into(),
         Standing::StartingOver => "🔄 Starting over".into(),
         Standing::Held(Hold::Asking(asked)) => match &asked.command {
             Some(command) => format!("❓ *Your turn:* may it run `{}` outside the sandbox?", quoted(command)),

@@ -3,7 +3,7 @@
 use super::*;
 use crate::slack::{
     blocks::{self, Button, Message, actions, context, section, section_with},
-    mrkdwn::{code_block, from_markdown, mention},
+    mrkdwn::{code_block, mention},
 };
 use serde_json::Value;
 

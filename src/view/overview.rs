@@ -15,17 +15,36 @@ pub struct Row<'a> {
     pub card: Option<String>,
 }
 
-fn group(standing: &Standing) -> Option<usize> {
-    match standing {
-        _ if standing.needs_a_person() => Some(0),
-        Standing::Working
-        | Standing::Proving(_)
-        | Standing::Publishing
-        | Standing::StartingOver
-        | Standing::Merging(_) => Some(1),
-        Standing::Blocked(_) => Some(3),
-        Standing::Gone | Standing::Finished | Standing::Resting | Standing::Theirs | Standing::Excluded(_) => None,
-        _ => Some(2),
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    NeedsYou,
+    Running,
+    Waiting,
+    Blocked,
+    Resting,
+}
+
+impl Group {
+    pub const ALL: [Self; 5] = [Self::NeedsYou, Self::Running, Self::Waiting, Self::Blocked, Self::Resting];
+
+    pub fn of(standing: &Standing) -> Self {
+        use Standing::*;
+        match standing {
+            _ if standing.needs_a_person() => Self::NeedsYou,
+            Working | Attached | Proving(_) | Publishing | StartingOver | Merging(_) => Self::Running,
+            Blocked(_) => Self::Blocked,
+            Gone | Finished | Resting | Theirs | Excluded(_) => Self::Resting,
+            _ => Self::Waiting,
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        ["Needs you", "Running", "Waiting", "Blocked", "Resting"][self as usize]
+    }
+
+    pub fn name(self) -> String {
+        self.title().to_lowercase().replace(' ', "_")
     }
 }
 
@@ -39,8 +58,8 @@ pub fn overview(rows: &[Row], desk: &Desk, ready: &[(String, Issue)]) -> Message
     blocks.extend((!paused.is_empty()).then(|| context(&format!("⏸️ Paused: {}", escape(&paused.join(", "))))));
 
     let mut tally = Vec::new();
-    for (place, title) in ["Needs you", "Running", "Waiting", "Blocked"].into_iter().enumerate() {
-        let mut own: Vec<&Row> = rows.iter().filter(|row| group(&row.view.standing()) == Some(place)).collect();
+    for (group, title) in Group::ALL.into_iter().filter(|it| *it != Group::Resting).map(|it| (it, it.title())) {
+        let mut own: Vec<&Row> = rows.iter().filter(|row| Group::of(&row.view.standing()) == group).collect();
         own.sort_by_key(|row| (rank(&row.view.task.issue), row.view.task.issue.created_at));
         let entry = |row: &&Row| {
             let Task { project, issue, .. } = row.view.task;

@@ -1,4 +1,4 @@
-//! Lets another process, the job runner's, run a command in a workspace's sandbox.
+//! Lets another process, a job's or a person's, use a workspace's sandbox.
 
 use super::{Sandbox, Workspace};
 use crate::{
@@ -7,14 +7,56 @@ use crate::{
     process::{Child, Family, MARKER, looks_secret},
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ffi::OsString, path::Path, process::Stdio, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
+/// A command line and its whole environment, for another process to start.
 #[derive(Serialize, Deserialize)]
-struct Cell {
-    /// How Codex is started.
+pub struct Launch {
     program: OsString,
     arguments: Vec<OsString>,
     env: BTreeMap<String, String>,
+    folder: Option<PathBuf>,
+}
+
+impl Launch {
+    fn of(command: &tokio::process::Command, without: &[String]) -> Self {
+        let command = command.as_std();
+        let env = command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value?.to_str()?.to_owned())));
+        Self {
+            program: command.get_program().into(),
+            arguments: command.get_args().map(OsString::from).collect(),
+            env: env.filter(|(name, _)| !without.contains(name)).collect(),
+            folder: command.get_current_dir().map(PathBuf::from),
+        }
+    }
+
+    /// In the caller's terminal.
+    pub fn in_terminal(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        let terminal = std::env::vars_os().filter(|(name, _)| {
+            name.to_str().is_some_and(|name| name.contains("TERM") || name.starts_with("TMUX") || name == "LANG")
+        });
+        command
+            .args(&self.arguments)
+            .env_clear()
+            .envs(&self.env)
+            .envs(terminal)
+            .current_dir(self.folder.clone().unwrap_or(".".into()));
+        command
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cell {
+    codex: Launch,
     /// What `setup` does not get, and what the command does not get beside that.
     hidden: Vec<String>,
     lent: Vec<String>,
@@ -23,17 +65,22 @@ struct Cell {
 }
 
 impl Workspace {
+    /// Codex's own interface on that thread, in the agent's sandbox. It outlives Downbeat.
+    pub fn hands_on(&self, thread: &str) -> Outcome<Launch> {
+        let server = &self.site.settings.workflow.codex.command;
+        let program = server.rsplit_once(" app-server").map_or(server.as_str(), |(program, _)| program);
+        let (mut shell, hidden) = Sandbox::command(self, &self.family.apart(), &format!("{program} resume"))?;
+        shell.args(["-c", &format!("shell_environment_policy.exclude={}", serde_json::json!(hidden)), thread]);
+        Ok(Launch::of(&shell, &[]))
+    }
+
     /// A command line that takes a script as its last argument, and the file that it reads first.
     pub fn cell(&self, is_unsandboxed: bool) -> Outcome<(Vec<String>, tempfile::TempPath)> {
-        let (shell, hidden) = Sandbox::command(self, &self.family)?;
-        let (shell, settings) = (shell.as_std(), &self.site.settings);
-        let env =
-            shell.get_envs().filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value?.to_str()?.to_owned())));
+        let settings = &self.site.settings;
+        let (shell, hidden) = Sandbox::command(self, &self.family, &settings.workflow.codex.command)?;
         let is_secret = |name: &&String| looks_secret(name) || self.site.secrets.variables.contains(*name);
         let cell = Cell {
-            program: shell.get_program().into(),
-            arguments: shell.get_args().map(OsString::from).collect(),
-            env: env.filter(|(name, _)| !hidden.contains(name)).collect(),
+            codex: Launch::of(&shell, &hidden),
             lent: settings.pass_env.keys().filter(is_secret).cloned().collect(),
             hidden,
             setup: settings.setup.clone(),
@@ -54,12 +101,14 @@ pub async fn run_in_cell(file: &Path, script: &str) -> Outcome<i32> {
     // It may hold a token that was lent to `setup`.
     let _read_once = std::fs::remove_file(file);
     let cell: Cell = serde_json::from_slice(&text).during("The job's sandbox could not be read")?;
-    let env = cell.env.iter().map(|(name, value)| (name.into(), value.into()));
-    let family = Family::new(cell.env.get(MARKER).cloned().unwrap_or_default(), env);
+    let env = cell.codex.env.iter().map(|(name, value)| (name.into(), value.into()));
+    let family = Family::new(cell.codex.env.get(MARKER).cloned().unwrap_or_default(), env);
     let folder = std::env::current_dir().during("The job's checkout is gone")?;
-    let mut codex =
-        Codex::connect(Child::spawn(family.command(&cell.program).args(&cell.arguments))?, Duration::from_secs(60))
-            .await?;
+    let mut codex = Codex::connect(
+        Child::spawn(family.command(&cell.codex.program).args(&cell.codex.arguments))?,
+        Duration::from_secs(60),
+    )
+    .await?;
     if let Some(setup) = &cell.setup
         && let failed @ (..=-1 | 1..) = codex.stream(setup, &folder, &cell.hidden).await?
     {

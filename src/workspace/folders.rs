@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-/// How long files from threads, and work saved from removed workspaces, are kept.
+/// How long transcripts and files from threads, and work saved from removed workspaces, are kept.
 const FILE_RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(super) const SAVED_RETENTION: Duration = Duration::from_secs(180 * 24 * 3600);
 
@@ -34,6 +34,7 @@ impl Folders {
                 folders.scratch(),
                 folders.readings(),
                 folders.cells(),
+                folders.transcripts(),
             ]
             .iter()
             .try_for_each(|folder| private.create(folder))?;
@@ -69,6 +70,20 @@ impl Folders {
 
     pub(super) fn cells(&self) -> PathBuf {
         self.private().join("cells")
+    }
+
+    pub fn transcripts(&self) -> PathBuf {
+        self.private().join("transcripts")
+    }
+
+    /// The dashboard's address and token.
+    pub fn door(&self) -> PathBuf {
+        self.private().join("dashboard.json")
+    }
+
+    /// Locked for as long as a person has that issue's workspace.
+    pub fn attachment(&self, key: &str) -> PathBuf {
+        self.private().join(format!("attached-{}.lock", text::digest(&key.to_lowercase())))
     }
 
     /// The queue for the checks of issues. Quests use the machine's.
@@ -124,6 +139,7 @@ impl Folders {
     pub async fn prune(&self) -> Outcome {
         for (folder, retention) in [
             (self.files(), FILE_RETENTION),
+            (self.transcripts(), FILE_RETENTION),
             (self.saved(), SAVED_RETENTION),
             (self.scratch(), Duration::from_secs(24 * 3600)),
         ] {

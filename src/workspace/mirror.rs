@@ -148,6 +148,12 @@ impl Mirror {
             .await
     }
 
+    /// Asks the remote whether it would take a push, and sends none.
+    pub async fn try_push(&self) -> Outcome {
+        self.prepare().await?;
+        self.remote_git(&["push", "--dry-run", "--no-verify", "origin", ":refs/heads/downbeat-doctor"]).await.map(drop)
+    }
+
     pub async fn default_branch(&self) -> Outcome<String> {
         let listing = self.remote_git(&["ls-remote", "--symref", "origin", "HEAD"]).await?;
         Ok(listing.split_whitespace().find_map(|word| word.strip_prefix("refs/heads/")).unwrap_or("main").into())

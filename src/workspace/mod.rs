@@ -15,7 +15,7 @@ mod reading;
 mod sandbox;
 mod saving;
 
-pub use cell::run_in_cell;
+pub use cell::{Launch, run_in_cell};
 pub use export::Snapshot;
 pub use folders::Folders;
 pub use mirror::{Mirror, Mirrors};

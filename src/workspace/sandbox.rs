@@ -5,10 +5,11 @@ use crate::{
     codex::{Codex, Profile},
     model::*,
     process::{Child, Family, MARKER, Output, looks_secret},
-    settings::{Access, ProjectSettings},
+    settings::{Access, ProjectSettings, Settings},
 };
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -36,7 +37,7 @@ const CACHES: [(&str, &str); 15] = [
 ];
 
 /// What an agent must not get hold of.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Secrets {
     /// The variables that hold Downbeat's own.
     pub variables: BTreeSet<String>,
@@ -47,6 +48,13 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// Whether a variable is one of them, or a copy of one.
+    pub fn hides(&self, settings: &Settings, name: &OsStr, value: &OsStr) -> bool {
+        self.variables
+            .iter()
+            .any(|secret| name == &**secret || settings.environment.get(secret).is_some_and(|own| value == &*own))
+    }
+
     pub(super) fn withheld<'a>(&'a self, project: &'a ProjectSettings) -> impl Iterator<Item = &'a str> {
         let is_name = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         self.variables.iter().filter(is_name).filter(|name| !project.pass_env.contains_key(*name)).map(String::as_str)
@@ -65,16 +73,20 @@ pub struct Sandbox {
 impl Sandbox {
     pub async fn start(workspace: &Workspace) -> Outcome<Self> {
         let (settings, family) = (&workspace.site.settings, workspace.family.branch());
-        let (mut shell, hidden) = Self::command(workspace, &family)?;
+        let (mut shell, hidden) = Self::command(workspace, &family, &settings.workflow.codex.command)?;
         let codex = Codex::connect(Child::spawn(&mut shell)?, settings.workflow.codex.read_timeout).await?;
         Ok(Self { codex, hidden, folder: workspace.path.clone(), setup: settings.setup.clone(), family })
     }
 
     /// What starts Codex, and the variables to hide from its commands.
-    pub(super) fn command(workspace: &Workspace, family: &Family) -> Outcome<(tokio::process::Command, Vec<String>)> {
+    pub(super) fn command(
+        workspace: &Workspace,
+        family: &Family,
+        program: &str,
+    ) -> Outcome<(tokio::process::Command, Vec<String>)> {
         let settings = &workspace.site.settings;
         let codex = &settings.workflow.codex;
-        let mut shell = workspace.shell(family, codex.login_shell, &format!("exec {} \"$@\"", codex.command.trim()));
+        let mut shell = workspace.shell(family, codex.login_shell, &format!("exec {} \"$@\"", program.trim()));
         shell.args(profile(workspace, family)?.arguments());
         let hidden =
             family.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));

@@ -174,7 +174,7 @@ async fn a_bad_edit_keeps_the_last_good_workflow_and_a_good_one_applies() {
     let day = under("", "").await;
     let good = day.read("WORKFLOW.md");
     day.write("WORKFLOW.md", &good.replace("\n\n---", "\ncodex: {approval_policy: sometimes}\n---"));
-    assert!(text_of(&day.channel_says("keeps its last good workflow").await).contains("never, on-request, untrusted"));
+    assert!(text_of(&day.channel_says("keeps its last good settings").await).contains("never, on-request, untrusted"));
     day.hears(&day.issue("Fix it", "Todo"), "Do WEB-1").await;
     day.write("WORKFLOW.md", &good.replace("Do ", "Finish "));
     day.channel_says("works again").await;

@@ -4,7 +4,6 @@
 //! Each job has a [`runner`] process of its own, which holds a lock for as long as it lives.
 
 mod checkout;
-mod isolation;
 mod queue;
 pub mod runner;
 mod toolchain;

@@ -1,8 +1,9 @@
 //! Runs one job to its end, whatever becomes of the worker.
 
-use super::{Job, JobState, Level, Queue, checkout::check_out, isolation};
+use super::{Job, JobState, Level, Queue, checkout::check_out};
 use crate::{
     model::*,
+    platform::cores,
     process::{self, Family},
     workspace::remove_now,
 };
@@ -38,12 +39,12 @@ pub fn run(queue: &Queue, id: &str) -> Outcome {
 }
 
 fn attend(queue: &Queue, job: &Job, log: &File) -> Outcome<(JobState, Option<i32>)> {
-    isolation::adopt_orphans();
+    cores::adopt_orphans();
     let guard = Family::new(job.family(), []).guard()?;
     let mut command = prepare(queue, job)?;
     let output = || log.try_clone().during("The job's log could not be opened");
-    if job.request.level == Level::Strict && isolation::Machine::here().can_reserve_cores {
-        isolation::pin(true);
+    if job.request.level == Level::Strict && cores::Machine::here().can_reserve_cores {
+        cores::pin(true);
         // The other runners look this often for a strict job to make way for.
         std::thread::sleep(if queue.unfinished()?.len() > 1 { 3 * LOOK } else { Duration::ZERO });
     }
@@ -55,8 +56,8 @@ fn attend(queue: &Queue, job: &Job, log: &File) -> Outcome<(JobState, Option<i32
         .during("`sh` could not be started (is --cwd in the commit?)")?;
     let ending = watch(queue, job, &mut child, log);
     let _already_gone = signal::killpg(Pid::from_raw(child.id() as i32), signal::SIGKILL);
-    isolation::kill_orphans(guard.id());
-    if !cfg!(target_os = "linux") {
+    cores::kill_orphans(guard.id());
+    if !cores::ADOPTS_ORPHANS {
         process::end_family(&job.family());
     }
     dismiss(guard);
@@ -136,7 +137,7 @@ fn watch(queue: &Queue, job: &Job, child: &mut Child, mut log: &File) -> Outcome
         if may_share
             && queue.unfinished()?.iter().any(|it| it.state == JobState::Running && it.request.level == Level::Strict)
         {
-            isolation::pin(false);
+            cores::pin(false);
             may_share = false;
         }
         std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(2), LOOK));

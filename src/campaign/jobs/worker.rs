@@ -1,7 +1,7 @@
 //! Decides which jobs start. There is one worker at most, and it leaves when the queue is empty.
 
-use super::{Job, JobState, Level, Queue, isolation};
-use crate::{model::*, process};
+use super::{Job, JobState, Level, Queue};
+use crate::{model::*, platform::cores::Machine, process};
 use jiff::{SignedDuration, Timestamp};
 use std::{
     fs::{self, File},
@@ -71,7 +71,7 @@ pub fn work(queue: &Queue, is_locked: bool) -> Outcome {
         if jobs.is_empty() {
             break;
         }
-        for job in startable(&ready(queue, &jobs)?, isolation::Machine::here(), Timestamp::now()) {
+        for job in startable(&ready(queue, &jobs)?, Machine::here(), Timestamp::now()) {
             let folder = queue.folder_of(&job.id);
             fs::create_dir_all(&folder).during("The job's folder could not be made")?;
             let Some(lock) = try_lock(&folder.join("lock"))? else { continue };
@@ -125,7 +125,7 @@ fn ready<'a>(queue: &Queue, jobs: &'a [Job]) -> Outcome<Vec<&'a Job>> {
 }
 
 /// Which of the queued jobs may start beside those that run. `jobs` come oldest first.
-fn startable<'a>(jobs: &[&'a Job], machine: isolation::Machine, now: Timestamp) -> Vec<&'a Job> {
+fn startable<'a>(jobs: &[&'a Job], machine: Machine, now: Timestamp) -> Vec<&'a Job> {
     let (mut running, mut queued): (Vec<&Job>, Vec<&Job>) = jobs.iter().partition(|job| job.state == JobState::Running);
     let is_alone = |job: &Job| {
         job.request.level == Level::Exclusive || job.request.level == Level::Strict && !machine.can_reserve_cores
@@ -171,10 +171,8 @@ mod tests {
             Job { id: place.to_string(), state, request, ..Job::default() }
         };
         let jobs: Vec<Job> = jobs.split(' ').enumerate().map(job).collect();
-        let (machine, now) = (
-            isolation::Machine { cores, can_reserve_cores },
-            Timestamp::UNIX_EPOCH + SignedDuration::from_mins(waited_minutes),
-        );
+        let (machine, now) =
+            (Machine { cores, can_reserve_cores }, Timestamp::UNIX_EPOCH + SignedDuration::from_mins(waited_minutes));
         startable(&Vec::from_iter(&jobs), machine, now).iter().map(|job| job.id.parse().unwrap()).collect()
     }
 

@@ -36,7 +36,7 @@ impl Run {
         drop(home);
         let explain = |report: miette::Report| Failure::Refused(crate::settings::explain(&report));
         let settings = Settings::of_campaign(&name, &folder, self.config.as_deref()).map_err(explain)?;
-        crate::cli::start_logging(&Folders::create(&settings.data_dir)?.private().join("log"), false)
+        crate::cli::start_logging(&Folders::create(&settings.data_dir)?.private().join("log"), None)
             .map_err(explain)?;
         let left = crate::cli::block_on(async {
             Ok(supervisor::lead(settings, goal.clone(), crate::cli::stop_signal()?).await)

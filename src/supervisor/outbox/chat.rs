@@ -19,7 +19,7 @@ pub(super) async fn announce(hub: &Hub, job: &Queued, notice: &Notice) -> Outcom
     let message = view::announcement(notice);
     let Some(slack) = &hub.slack else {
         tracing::warn!("{}", message.text);
-        hub.settings.in_terminal.then(|| terminal::say("", &view::as_text(&message).0));
+        hub.settings().in_terminal.then(|| terminal::say("", &view::as_text(&message).0));
         return Ok(());
     };
     let post = Post { place: Place::Channel, key: &job.key, doubt_since: job.doubt_since(), urgency: Urgency::Prompt };
@@ -33,7 +33,7 @@ pub(super) async fn write(hub: &Hub, job: &Queued, task: &Task, write: &ChatWrit
             tracing::info!(project = task.project, issue = task.issue.key, "{}", render(notice)?.text);
         }
         match write {
-            _ if !hub.settings.in_terminal => {}
+            _ if !hub.settings().in_terminal => {}
             // The terminal asks those itself, one at a time and again after a restart.
             ChatWrite::Notice(notice) if notice.needs_a_person() => {}
             ChatWrite::Notice(notice) => terminal::say(&task.issue.key, &view::as_text(&render(notice)?).0),
@@ -85,7 +85,7 @@ async fn posted(hub: &Hub, task: &TaskId, part: Part) -> Outcome<String> {
 
 /// The configured owners and the issue's creator, or else the Linear key's user.
 pub(super) async fn owners(hub: &Hub, task: &Task, project: &Project) -> Outcome<Vec<Person>> {
-    let (Some(slack), Some(settings)) = (&hub.slack, &hub.settings.slack) else { return Ok(Vec::new()) };
+    let (Some(slack), Some(settings)) = (&hub.slack, hub.settings().slack.clone()) else { return Ok(Vec::new()) };
     let mut owners = Vec::new();
     for typed in settings.owners.iter().chain(&task.issue.creator_email) {
         let found = slack.find(typed).await?.into_iter().next();

@@ -21,6 +21,7 @@ use crate::{
 };
 use std::{collections::HashSet, sync::Arc};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 /// A write that has failed this often, over about a day of running, is set aside and reported.
 const MOST_ATTEMPTS: u32 = 1_200;
@@ -49,10 +50,17 @@ pub(super) async fn work(hub: Arc<Hub>) -> Outcome {
 async fn drain(hub: &Hub, lane: &str) -> Outcome {
     while let Some(job) = next(hub, lane).await? {
         hub.store.count_attempt(job.seq)?;
-        let event = match contained(carry_out(hub, &job)).await {
+        let task = job.task.as_ref().and_then(|id| hub.store.task(id).ok()?);
+        let span = task.map_or(tracing::Span::none(), |it| {
+            tracing::info_span!("write", project = it.project, issue = it.issue.key)
+        });
+        let done = contained(carry_out(hub, &job)).instrument(span.clone()).await;
+        hub.shared().stuck.remove(lane);
+        let event = match done {
             Ok(event) => event,
             Err(failure) if !matches!(failure, Failure::Refused(_)) && job.attempts < MOST_ATTEMPTS => {
-                tracing::warn!(lane, "{failure} Trying again.");
+                tracing::warn!(parent: &span, "{failure} Trying again.");
+                hub.shared().stuck.insert(lane.into(), failure.to_string());
                 if let Some(what) = held_up(&job.effect).filter(|_| job.attempts == WORTH_A_WORD) {
                     let trouble = format!("{what} yet. Downbeat keeps trying.\n{failure}");
                     hub.queue(job.task.as_ref(), Along::Nothing, Notice::Trouble(trouble))?;
@@ -61,7 +69,7 @@ async fn drain(hub: &Hub, lane: &str) -> Outcome {
                 continue;
             }
             Err(failure) => {
-                tracing::warn!(lane, "{failure}");
+                tracing::warn!(parent: &span, "{failure}");
                 job.task.clone().map(|task| (task, Event::Refused(Box::new(job.effect.clone()), failure.to_string())))
             }
         };

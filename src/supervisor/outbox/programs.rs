@@ -50,7 +50,7 @@ pub(in crate::supervisor) async fn run_program(
     }));
     let family = project.site.family.branch();
     let mut shell = family.command("sh");
-    shell.args(["-c", script]).current_dir(hub.settings.path.parent().unwrap_or(&hub.folders.root));
+    shell.args(["-c", script]).current_dir(hub.settings().path.parent().unwrap_or(&hub.folders.root));
     let output = process::run(&mut shell, &format!("{input}\n"), limit).await;
     family.end().await;
     Ok(output?.success(what)?.trim().into())

@@ -2,6 +2,7 @@
 
 mod prompts;
 mod readers;
+mod record;
 mod session;
 mod submit;
 mod tools;
@@ -14,8 +15,10 @@ use super::{
 };
 use crate::{
     model::*,
+    store::{Entry, Transcript},
     workspace::{Hook, Sandbox, Workspace},
 };
+pub use record::Live;
 use session::Session;
 use std::{path::Path, sync::Arc};
 use tracing::Instrument;
@@ -25,11 +28,23 @@ const SIGNED_OUT: Option<RunFailure> = Some(RunFailure::Account { kind: OutageKi
 pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
     let Ok((task, _)) = hub.task(&id) else { return };
     let span = tracing::info_span!("run", project = task.project, issue = task.issue.key, issue_id = id.at_source());
+    hub.shared().live.insert(id.clone(), Live::default());
     let attend = hub.workshop.attend(&hub, &project, &task);
     let failure = contained(attend).instrument(span.clone()).await.unwrap_or_else(|failure| Some(failure.into()));
     span.in_scope(|| failure.iter().for_each(|failure| tracing::warn!("The run failed: {failure:?}")));
+    hub.shared().live.remove(&id);
+    if let Some(RunFailure::Error(text) | RunFailure::Setback(text)) = failure.clone() {
+        let entry = Entry { at: hub.now(), role: "run".into(), kind: "failed".into(), text };
+        let _logged_above = Transcript::of(&hub.folders.transcripts(), &task.project, &task.issue.key).add(&entry);
+    }
     // Until this is stored the task keeps its slot, so it is worth insisting on.
-    let ended = patiently(|| async { hub.tell(&id, Event::Agent(AgentEvent::Ended(failure.clone()))) });
+    let ended = patiently(|| async {
+        match hub.tell(&id, Event::Agent(AgentEvent::Ended(failure.clone()))) {
+            // Its project was taken out, and may come back.
+            Err(_) if hub.task(&id).is_err() => hub.amend(&id, |task| task.run = None),
+            told => told,
+        }
+    });
     let _stored_or_stopping = tokio::select! { biased; ended = ended => ended, () = hub.stop.cancelled() => Ok(()) };
 }
 

@@ -10,6 +10,7 @@ use crate::{
     model::*,
     policy::APPROVAL_OPTIONS,
     settings::Access,
+    store::Transcript,
     workspace::{Sandbox, Snapshot, Workspace},
 };
 use serde_json::Value;
@@ -37,6 +38,8 @@ pub(super) struct Session<'a> {
     pub sandbox: &'a mut Sandbox,
     pub id: TaskId,
     pub role: Role,
+    pub transcript: Transcript,
+    thread: String,
     /// Of what it has shared.
     pub captions: Vec<String>,
     /// Told once the model has the prompt, since a thread without one cannot be resumed.
@@ -88,8 +91,8 @@ impl<'a> Session<'a> {
         let thread = sandbox.codex.open_thread(options, saved).await?;
         let is_resumed = saved == Some(&thread);
         tracing::info!(session_id = thread, "The agent {}", if is_resumed { "goes on" } else { "starts" });
-        let began =
-            (!is_resumed && !is_reviewer).then(|| AgentEvent::ThreadBegan { id: thread, replaces: saved.is_some() });
+        let began = (!is_resumed && !is_reviewer)
+            .then(|| AgentEvent::ThreadBegan { id: thread.clone(), replaces: saved.is_some() });
         Ok(Some(Self {
             hub,
             project,
@@ -97,6 +100,8 @@ impl<'a> Session<'a> {
             sandbox,
             id: id.clone(),
             role,
+            transcript: Transcript::of(&hub.folders.transcripts(), &task.project, &task.issue.key),
+            thread,
             captions: Vec::new(),
             reviewer_tokens: 0,
             thread_tokens: task.work.thread.as_ref().filter(|_| began.is_none()).map_or(0, |thread| thread.tokens),
@@ -166,7 +171,9 @@ impl<'a> Session<'a> {
             Some(input) => input,
             None => Input { id: String::new(), text: self.nudge()?, images: Vec::new() },
         };
+        self.record("was told", &input.text);
         let turn = self.sandbox.codex.start_turn(&input).await?;
+        self.hub.shared().live.entry(self.id.clone()).or_default().session = format!("{}-{turn}", self.thread);
         let failure = self.follow(&turn).await?;
         if self.is_reviewer() { self.report().map(|()| failure) } else { Ok(failure) }
     }
@@ -254,6 +261,7 @@ impl<'a> Session<'a> {
                     if self.hub.look(&self.id, |view| view.may_go_on())?
                         && let Some(input) = self.unsent(None)?
                     {
+                        self.record("was told", &input.text);
                         self.sandbox.codex.steer(turn, &input).await?;
                     }
                 }
@@ -273,6 +281,7 @@ impl<'a> Session<'a> {
 
     async fn handle(&mut self, event: codex::Event) -> Outcome {
         use codex::Event::*;
+        self.record_event(&event);
         match event {
             Receipt(input) => {
                 self.began.take().map_or(Ok(()), |began| self.tell(began))?;
@@ -282,7 +291,7 @@ impl<'a> Session<'a> {
                 self.running_commands.insert(id);
                 self.progress.action = Some(text::line(&command, 200));
             }
-            CommandEnded { id } => drop(self.running_commands.remove(&id)),
+            CommandEnded { id, .. } => drop(self.running_commands.remove(&id)),
             Edited(paths) => {
                 let names: Vec<&str> = paths.iter().filter_map(|path| path.rsplit('/').next()).collect();
                 self.progress.action = Some(text::line(&format!("edited {}", names.join(", ")), 200));
@@ -294,10 +303,15 @@ impl<'a> Session<'a> {
             Said { text, urgent: true } if !self.is_reviewer() => self.tell(AgentEvent::Said(text))?,
             Said { text, .. } => self.last_words = text::head(&text, 50_000),
             Asked { text, options } => self.ask(text, options, None)?,
-            Tokens(total) if self.is_reviewer() => {
+            Tokens(total, last) if self.is_reviewer() => {
+                self.count_tokens(last);
                 self.helper_tokens += total.saturating_sub(std::mem::replace(&mut self.reviewer_tokens, total));
             }
-            Tokens(total) => {
+            Tokens(total, last) => {
+                // Resuming replays the last figures.
+                if total > self.thread_tokens {
+                    self.count_tokens(last);
+                }
                 // An overflow of the context sets the total back, so the old one is charged first.
                 if total < self.thread_tokens {
                     self.report()?;
@@ -320,6 +334,7 @@ impl<'a> Session<'a> {
         match request {
             Request::Tool { name, arguments } => {
                 let result = self.call_tool(&name, arguments).await.map_err(|failure| failure.to_string());
+                self.record("saw", result.as_ref().unwrap_or_else(|why| why));
                 self.sandbox.codex.answer_tool(id, result).await
             }
             Request::Approval { command, .. } if self.hub.look(&self.id, |view| view.allows(&command))? => {
@@ -362,6 +377,7 @@ impl<'a> Session<'a> {
         let elapsed = std::mem::replace(&mut self.reported_at, Instant::now()).elapsed();
         // Waiting for a person costs nothing.
         let time = if self.approval.is_some() { Duration::ZERO } else { elapsed }.try_into().unwrap_or_default();
+        self.hub.shared().agent_time += elapsed;
         let (helper_tokens, quota) = (std::mem::take(&mut self.helper_tokens), self.quota.take());
         self.tell(AgentEvent::Progressed {
             progress: self.progress.clone(),

@@ -1,7 +1,7 @@
 //! One day: what people do, and what goes wrong.
 
 use super::{
-    super::{hub::Hub, serve},
+    super::{hub::Hub, listener::listen, start},
     agents::Agents,
 };
 use crate::{
@@ -133,7 +133,10 @@ impl Day {
             let family = Family::new(String::new(), []);
             let hub = Hub::open(settings, folders, family, Box::new(agents.clone()), Default::default()).await.unwrap();
             slot.replace(Some(hub.clone()));
-            let ended = serve(&hub).await;
+            let ended = match start(&hub).await {
+                Ok(socket) => Ok(listen(&hub, socket).await),
+                Err(failure) => Err(failure),
+            };
             agents.breaches.lock().unwrap().push(format!("Downbeat stopped: {ended:?}"));
         });
     }

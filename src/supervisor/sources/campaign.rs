@@ -16,7 +16,6 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -31,12 +30,10 @@ pub(in crate::supervisor) struct Campaign {
 }
 
 impl Campaign {
-    /// `path` is its repository, or its own folder in `.campaign/`.
     pub async fn open(path: &Path) -> Outcome<Self> {
         let path = path.to_owned();
         blocking(move || {
-            let name = path.parent().filter(|parent| parent.ends_with(".campaign")).and(path.file_name());
-            let home = Home::find(&path, name.and_then(|name| name.to_str()))?;
+            let home = Home::named_by(&path)?;
             Ok(Self { root: home.git.root.clone(), name: home.name().into(), main: home.state.main.clone() })
         })
         .await
@@ -51,10 +48,13 @@ impl Campaign {
         blocking(move || work(own.home()?)).await
     }
 
-    pub async fn poll(hub: Arc<Hub>, project: String) -> Outcome {
+    /// Sleeps for as long as the project is no campaign.
+    pub async fn poll(hub: &Hub, project: &str) -> Outcome {
         loop {
-            if let Some(campaign) = hub.project(&project).ok().and_then(|it| it.source.campaign().cloned()) {
-                hub.note_health(&format!("The campaign {}", campaign.name), &campaign.sweep(&hub, &project).await);
+            match hub.project(project).map(|it| it.source.campaign().cloned()) {
+                Ok(Some(own)) => hub.note_health(&format!("The campaign {}", own.name), &own.sweep(hub, project).await),
+                _ if hub.settings().is_campaign(project) => {}
+                _ => hub.reconfigured().await,
             }
             tokio::time::sleep(POLL).await;
         }

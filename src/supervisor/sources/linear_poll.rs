@@ -23,7 +23,7 @@ const FIRST_LOOK_BACK: SignedDuration = SignedDuration::from_mins(5);
 
 pub(in crate::supervisor) struct Tracker {
     pub linear: Linear,
-    name: String,
+    pub name: String,
     sweep_wanted: watch::Sender<()>,
 }
 
@@ -44,7 +44,7 @@ pub(in crate::supervisor) async fn poll(hub: Arc<Hub>, tracker: Arc<Tracker>) ->
     let (mut sweep_at, mut seen) = (Instant::now(), HashMap::new());
     let mut sweep_wanted = tracker.sweep_wanted.subscribe();
     loop {
-        let pause = hub.settings.linear_poll() * tracker.linear.budget.slowdown();
+        let pause = hub.settings().linear_poll() * tracker.linear.budget.slowdown();
         if tokio::time::timeout(pause, sweep_wanted.changed()).await.is_ok() {
             sweep_at = Instant::now();
         }

@@ -1,5 +1,7 @@
 //! Keeps jobs off each other's cores, and lets no process slip away. Only Linux can do either.
 
+pub const ADOPTS_ORPHANS: bool = super::IS_LINUX;
+
 #[derive(Clone, Copy)]
 pub struct Machine {
     pub cores: usize,
@@ -9,7 +11,7 @@ pub struct Machine {
 impl Machine {
     pub fn here() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { cores, can_reserve_cores: cfg!(target_os = "linux") && cores > 1 }
+        Self { cores, can_reserve_cores: super::IS_LINUX && cores > 1 }
     }
 }
 

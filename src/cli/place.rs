@@ -1,0 +1,56 @@
+//! Which Downbeat a command is about, and how it is reached.
+
+use crate::{settings::Settings, web::Door, workspace::Folders};
+use miette::{IntoDiagnostic, miette};
+use reqwest::Method;
+use serde_json::Value;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Place {
+    /// The configuration [default: config.toml here, else WORKFLOW.md here]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Each workflow file that `run` is given
+    #[arg(long, value_name = "FILE")]
+    pub workflow: Vec<PathBuf>,
+}
+
+impl Place {
+    pub fn settings(&self) -> miette::Result<Settings> {
+        Settings::find(&self.workflow, self.config.as_deref())
+    }
+
+    pub fn folders(&self) -> miette::Result<Folders> {
+        Ok(Folders { root: Settings::find_data(&self.workflow, self.config.as_deref())? })
+    }
+
+    /// The lock is looked at first, as anyone may listen on the port of a Downbeat that is gone.
+    pub fn door(&self) -> miette::Result<Door> {
+        let folders = self.folders()?;
+        let is_running =
+            std::fs::File::open(folders.private().join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        Door::read(&folders.door()).filter(|_| is_running).ok_or_else(|| {
+            let help = "Start it with `downbeat run`, or name its configuration with --config.";
+            miette!(help = help, "Downbeat is not running on {}, so nothing moves", folders.root.display())
+        })
+    }
+
+    pub async fn ask(&self, method: Method, path: &[&str]) -> miette::Result<Value> {
+        let door = self.door()?;
+        let mut url = url::Url::parse(&door.url).into_diagnostic()?;
+        url.path_segments_mut().iter_mut().for_each(|segments| _ = segments.clear().extend(path));
+        crate::net::crypto();
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(std::time::Duration::from_secs(120));
+        let request = client.build().into_diagnostic()?.request(method, url).bearer_auth(&door.token);
+        let help = format!(
+            "It may still be waiting for Slack. Its log is in {}.",
+            self.folders()?.private().join("log").display()
+        );
+        let response =
+            request.send().await.map_err(|_| miette!(help = help, "Downbeat does not answer at {}", door.url))?;
+        let body: Value = response.json().await.into_diagnostic()?;
+        body["error"]["message"].as_str().map_or(Ok(()), |why| Err(miette!("{why}"))).map(|()| body)
+    }
+}

@@ -1,0 +1,59 @@
+//! Does what an agent's run would do to a project, in a scratch workspace and with no model.
+
+use super::doctor::{Grade, graded};
+use crate::{
+    model::*,
+    process,
+    workspace::{Site, Workspace},
+};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub(super) async fn rehearse(site: &Arc<Site>) -> Vec<(Grade, String)> {
+    let mut found = Vec::new();
+    let ended = steps(site, &mut found).await;
+    found.extend(ended.err().map(|failure| (Grade::Wrong, failure.to_string())));
+    found
+}
+
+fn since(began: Instant) -> String {
+    text::span(began.elapsed().try_into().unwrap_or_default())
+}
+
+async fn steps(site: &Arc<Site>, found: &mut Vec<(Grade, String)>) -> Outcome {
+    let (began, branch) = (Instant::now(), "downbeat-doctor");
+    if let Some((mirror, _)) = &site.mirror {
+        mirror.fetch().await?;
+    }
+    let workspace =
+        Workspace::of(site, &Task { issue: Issue { key: "doctor".into(), ..Issue::default() }, ..Task::default() })?;
+    let hint = |why| {
+        Failure::Refused(format!("A workspace cannot be made. See `setup`, `copy` and the workflow's hooks. {why}"))
+    };
+    let mut sandbox = workspace.open(branch).await.map_err(hint)?;
+    found.push((Grade::Fine, format!("A workspace is made and set up in {}", since(began))));
+    let untracked = sandbox.snapshot("HEAD").await?.untracked.join(", ");
+    found.extend((!untracked.is_empty()).then(|| {
+        (Grade::Doubtful, format!("Set-up leaves files that git does not ignore, and an agent may commit: {untracked}"))
+    }));
+    let commit = sandbox.build("! test -e .git/HEAD || git commit -q --allow-empty -m 'chore: rehearse'").await;
+    found.push(graded(commit?.success("A commit in the sandbox").map(|_| "An agent can commit")));
+    sandbox.close().await;
+    for (name, command) in &site.settings.rules.gate.checks {
+        let (began, (clean, _folder)) = (Instant::now(), Workspace::scratch(site)?);
+        clean.check_out(branch, None).await?;
+        clean.copy_files()?;
+        let (via, _cell) = clean.cell(crate::policy::is_listed(command, &site.settings.rules.unsandboxed))?;
+        let mut job = site.family.command(&via[0]);
+        let ran =
+            process::run(job.args(&via[1..]).arg(command).current_dir(&clean.path), "", Duration::from_secs(3600))
+                .await?;
+        let what = format!(
+            "No work could pass the check “{name}”. Mend it, or see `setup` and `unsandboxed`. On the base, `{command}`"
+        );
+        found.push(graded(ran.success(what).map(|_| format!("The check “{name}” passes in {}", since(began)))));
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! Lends an issue's workspace and thread to a person, for as long as they hold its lock.
+
+use super::hub::Hub;
+use crate::{
+    model::*,
+    workspace::{Launch, Workspace},
+};
+use std::{fs::File, sync::Arc, time::Duration};
+
+impl Hub {
+    /// Returns once the agent has exited. The caller holds the lock already.
+    pub async fn attach(&self, typed: &str) -> Outcome<Launch> {
+        let refuse = |why: String| Err(Failure::Refused(why));
+        let Some(task) = self.task_called(typed)?.filter(|task| task.phase == Phase::Open) else {
+            return refuse(format!("{typed} is not under way. `downbeat why {typed}` says more."));
+        };
+        if task.work.thread.is_none() || task.work.workspace.is_none() {
+            return refuse(format!("No agent has worked on {0} yet. `downbeat why {0}` says why.", task.issue.key));
+        }
+        self.tell(task.id(), Event::Attached(true))?;
+        self.until(task.id(), |task| task.run.is_none()).await;
+        let (task, project) = self.task(task.id())?;
+        let thread = task.work.thread.as_ref().map_or("", |thread| &thread.id);
+        Workspace::of(&project.site, &task)?.hands_on(thread)
+    }
+}
+
+/// A lock goes with its process, so an issue is handed back however the person leaves.
+pub(super) async fn take_back(hub: Arc<Hub>) -> Outcome {
+    let mut changes = hub.store.watch();
+    loop {
+        let lent: Vec<_> = hub.store.tasks().into_iter().filter(|task| task.is_attached).collect();
+        for task in lent.iter().filter(|task| hub.task(task.id()).is_ok()) {
+            if File::open(hub.folders.attachment(&task.issue.key)).map_or(true, |lock| lock.try_lock_shared().is_ok()) {
+                hub.tell(task.id(), Event::Attached(false))?;
+            }
+        }
+        if lent.is_empty() {
+            let _never_closed = changes.changed().await;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
