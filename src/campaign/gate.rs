@@ -162,7 +162,7 @@ pub fn gaps(quest: &Quest, facts: &Facts) -> Vec<Gap> {
         );
         gaps.push(gap(Kind::Status, what, "move them out of the main checkout, or take them out of the quest"));
     }
-    gaps.extend(owners_decision(id, quest, &facts.plan, &facts.plan_path));
+    gaps.extend(owners_decision(id, quest, &facts.quest_file, &facts.plan, &facts.plan_path));
     gaps
 }
 
@@ -286,8 +286,8 @@ pub fn covers(then: &Binding, now: &Binding, risk: Risk) -> bool {
     then.code == now.code || risk.outlasts_a_merge() && then.changes == now.changes
 }
 
-pub fn owners_decision(id: &str, quest: &Quest, plan: &str, plan_path: &str) -> Option<Gap> {
-    let is_missing = quest.risk == Risk::Critical && !documents::is_approved(plan, id);
+pub fn owners_decision(id: &str, quest: &Quest, quest_file: &str, plan: &str, plan_path: &str) -> Option<Gap> {
+    let is_missing = quest.risk == Risk::Critical && !documents::is_approved(plan, id, quest_file);
     let fix =
         format!("ask the owner, and add `| ID | DATE | Approve {id} | owner | WHY |` to Decisions in {plan_path}");
     is_missing.then(|| gap(Kind::Owner, "It is critical, and the owner's approval is not on record.", fix))

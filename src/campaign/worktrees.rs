@@ -94,7 +94,8 @@ pub(super) fn activate(home: &mut Home, id: &str, files: Option<Vec<String>>, fo
                 "Criteria come before code. Write them under “Acceptance criteria” in {path}, as `- A1 …`."
             ));
         }
-        if let Some(gap) = gate::owners_decision(id, &quest, &home.plan()?, &home.path("PLAN.md")) {
+        let quest_file = home.document(&home.quest_path(id))?.unwrap_or_default();
+        if let Some(gap) = gate::owners_decision(id, &quest, &quest_file, &home.plan()?, &home.path("PLAN.md")) {
             return refuse(format!("{} First {}.", gap.what, gap.fix));
         }
         quest.files = files.unwrap_or(quest.files);

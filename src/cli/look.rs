@@ -96,7 +96,7 @@ fn print(entry: &Entry) -> bool {
 
 pub async fn dashboard(place: &Place) -> miette::Result<()> {
     let (door, page) = (place.door()?, place.folders()?.private().join("dashboard.html"));
-    let url = format!("{}/?token={}", door.url, door.token);
+    let url = door.link();
     say(&url);
     if super::is_terminal() {
         // Through a file, as other processes can read a browser's arguments.

@@ -1,6 +1,7 @@
 //! Runs the demo, and with `--auto` plays the person too.
 
 use super::{ANA, BOT, Services, World, samples, slack::PEOPLE, string, text_of};
+use crate::{web::Door, workspace::Folders};
 use nix::sys::signal::Signal;
 use std::{
     collections::{HashMap, HashSet},
@@ -36,8 +37,10 @@ pub async fn play(options: Options, stop: CancellationToken) -> io::Result<()> {
             .map(|table| table.insert("poll".into(), "400ms".into()));
     }
     std::fs::write(world.folder.join("config.toml"), config.to_string())?;
-    let mut daemon = world
-        .spawn(std::os::unix::process::CommandExt::process_group(world.command(options.real_codex).arg("run"), 0))?;
+    let mut daemon = world.spawn(std::os::unix::process::CommandExt::process_group(
+        world.command(options.real_codex).args(["run", "--port", "0"]),
+        0,
+    ))?;
     say(&format!(
         "Downbeat is running three sample projects against stand-ins for Linear, Slack and GitHub.\n\n    Open {}\n",
         world.url
@@ -52,6 +55,7 @@ pub async fn play(options: Options, stop: CancellationToken) -> io::Result<()> {
         if options.auto && !options.real_codex { Duration::from_secs(120) } else { Duration::from_secs(7 * 24 * 3600) };
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
+        () = show_the_dashboard(&world) => Ok(()),
         () = samples::review(&world) => Ok(()),
         told = tokio::time::timeout(limit, tell(&world, options.auto)) => told.map_err(|_| "The story did not reach its end"),
         _ = daemon.exited() => Err("Downbeat stopped"),
@@ -60,6 +64,15 @@ pub async fn play(options: Options, stop: CancellationToken) -> io::Result<()> {
     result.map_err(|why| {
         io::Error::other(format!("{why}. Its log ends:\n{}", crate::model::text::tail(&world.log(), 3_000)))
     })
+}
+
+async fn show_the_dashboard(world: &World) {
+    let (folders, config) = (Folders { root: world.folder.join("data") }, world.folder.join("config.toml"));
+    while Door::read(&folders.door()).inspect(|door| say(&format!("Its dashboard is at {}", door.link()))).is_none() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    say(&format!("`status`, `why` and `logs` look at it with --config {}\n", config.display()));
+    std::future::pending().await
 }
 
 /// Prints what happens in the channel. With `auto` it returns once every issue is Done.

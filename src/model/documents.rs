@@ -219,9 +219,18 @@ pub fn reading(commit: &str, given: &str) -> Result<Reading, String> {
     Ok(Reading { commit: commit.into(), ruling: read.ruling()?, blocking, text })
 }
 
+/// Names the criteria as they read now, in an approval that is to hold only for them.
+pub fn criteria_mark(quest_file: &str) -> String {
+    let wordings: Vec<String> = criteria(quest_file).unwrap_or_default().iter().map(Criterion::wording).collect();
+    format!("criteria-{}", super::text::digest(&wordings.join("\n")))
+}
+
 /// Whether the plan's Decisions have the owner's approval of that quest.
-pub fn is_approved(plan: &str, id: &str) -> bool {
+pub fn is_approved(plan: &str, id: &str, quest_file: &str) -> bool {
+    let mark = criteria_mark(quest_file);
+    let is_outdated = |word: &str| word.starts_with("criteria-") && word.len() == mark.len() && word != mark;
     let approves = |row: &Vec<String>| match &row[..] {
+        [.., why] if tokens(why).any(is_outdated) => false,
         [_, _, decision, by, ..] => {
             let by_owner = tokens(by).any(|word| word.eq_ignore_ascii_case("owner"));
             let words: Vec<String> = tokens(decision).take(2).map(str::to_lowercase).collect();

@@ -87,9 +87,16 @@ pub fn plain(text: &str) -> String {
     line(text, 400).chars().flat_map(|c| "\\`*_[]<>~!".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
+const LONGEST_CODE: usize = 200;
+
 /// The text on one line, as Markdown's code.
 pub fn code(text: &str) -> String {
-    format!("`{}`", line(text, 200).replace('`', "'"))
+    format!("`{}`", line(text, LONGEST_CODE).replace('`', "'"))
+}
+
+/// Whether [`code`] shows a command as it is.
+pub fn fits_code(command: &str) -> bool {
+    command.chars().count() <= LONGEST_CODE && !command.contains(|c: char| c == '`' || c.is_control())
 }
 
 /// The first lines that speak of a failure, where its cause usually is, and the end, which sums up.

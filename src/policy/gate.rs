@@ -39,6 +39,26 @@ impl<'a> View<'a> {
         self.task.work.gate.trial.as_ref().filter(|_| self.task.work.handover == Some(Handover::Proving))
     }
 
+    /// Whether a submission is there, and nothing else holds its issue back.
+    pub(super) fn is_at_the_gate(&self) -> bool {
+        use super::Standing::*;
+        self.trial().is_some()
+            && matches!(
+                self.standing(),
+                Proving(_) | Unapproved | Working | Queued | Moving(_) | Outage(_) | OverBudget
+            )
+    }
+
+    /// A second submission takes the place of one that is still at the gate.
+    pub fn may_submit(&self) -> bool {
+        self.may_run() || self.is_at_the_gate()
+    }
+
+    /// An edit to the criteria, starting over or a later submission ends that.
+    pub fn stands_by(&self, submission: &Submission) -> bool {
+        self.task.work.gate.trial.as_ref().is_some_and(|trial| trial.submission.commit == submission.commit)
+    }
+
     pub fn criteria(&self) -> Vec<Criterion> {
         self.task.work.gate.criteria.clone().unwrap_or_else(|| self.written_criteria())
     }
@@ -147,7 +167,10 @@ impl<'a> View<'a> {
     /// Why a submission need not even be tried, for the agent.
     pub fn objection(&self, submission: &Submission, changed: &[String]) -> Option<String> {
         let criteria = self.criteria();
-        if let Some((id, _)) = submission.evidence.iter().find(|(id, _)| !criteria.iter().any(|it| it.id == *id)) {
+        if !self.may_submit() {
+            return Some("Nothing more can be submitted now, so this commit was not. End your turn.".into());
+        } else if let Some((id, _)) = submission.evidence.iter().find(|(id, _)| !criteria.iter().any(|it| it.id == *id))
+        {
             let known: Vec<&str> = criteria.iter().map(|it| it.id.as_str()).collect();
             return Some(format!("There is no criterion {id}. The criteria are: {}.", known.join(", ")));
         }

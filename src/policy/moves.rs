@@ -79,6 +79,7 @@ impl Step<'_> {
         let asked = self.task.moves.first().filter(|asked| asked.to.id == to.id);
         // What a person decided on is what they saw when they chose, however late that reaches the tracker.
         let chosen_at = asked.map_or(self.task.issue.updated_at, |asked| asked.at);
+        let mut stage = self.rules.stage(&to);
         let cause = match asked.map(|asked| asked.mover.clone()) {
             Some(Mover::Rule(reason)) => reason,
             Some(Mover::Person(person)) => {
@@ -89,6 +90,7 @@ impl Step<'_> {
             None if self.cuts_a_round_short(&from, &to) => {
                 self.task.review.iter_mut().for_each(|review| review.restored = Some(review.round_key()));
                 self.move_to(from.clone(), Mover::Rule("the agent has findings to deal with".into()));
+                stage = Stage::Working;
                 "by Linear's GitHub automation".into()
             }
             None if self.is_automation(&from, &to) => {
@@ -101,7 +103,7 @@ impl Step<'_> {
                 format!("in {}", self.rules.source_name)
             }
         };
-        self.entered(self.rules.stage(&to), chosen_at);
+        self.entered(stage, chosen_at);
         for (name, state) in &self.rules.hooks {
             if text::same_name(state, &to.name) {
                 self.emit(Effect::Hook { name: name.clone(), from: from.name.clone(), to: to.name.clone() });
@@ -164,8 +166,8 @@ impl Step<'_> {
     /// Any review on the pull request can make the tracker move it, though the agent is not done.
     fn cuts_a_round_short(&self, from: &State, to: &State) -> bool {
         let is_news = |review: &Review| !review.round.is_empty() && review.restored != Some(review.round_key());
-        let is_at_work =
-            self.rules.is_managed() && self.rules.stage(from) == Stage::Working && self.task.work.handover.is_none();
+        let is_unpublished = matches!(self.task.work.handover, None | Some(Handover::Proving));
+        let is_at_work = self.rules.is_managed() && self.rules.stage(from) == Stage::Working && is_unpublished;
         to.automated
             && self.rules.stage(to) == Stage::InReview
             && is_at_work

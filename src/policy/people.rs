@@ -3,6 +3,8 @@
 use super::{APPROVAL_OPTIONS, LifeCycle, Stage, Standing, Step, Verdict, View};
 use crate::model::*;
 
+const APPROVALS: [&str; 4] = ["approve", "approved", "lgtm", "承認"];
+
 impl Step<'_> {
     pub(super) fn wished(&mut self, person: Person, wish: Wish) {
         match wish {
@@ -100,15 +102,16 @@ impl Step<'_> {
     /// Passes a person's words on. They answer any open question. `owner` names them if they may approve.
     pub(super) fn person_said(&mut self, note: Note, words: &str, owner: Option<&str>) {
         let is_unapproved = self.view().standing() == Standing::Unapproved;
-        let approves =
-            ["approve", "approved"].iter().any(|word| text::same_name(word, words.trim_end_matches(['.', '!'])));
-        match owner.filter(|_| is_unapproved && approves) {
-            Some(owner) => return self.approve(owner),
-            // What waits for a person's word has had it, and it was not yes.
-            None if note.wakes && (is_unapproved || self.task.work.handover == Some(Handover::Proposed)) => {
-                self.task.work.gate.is_owner_called &= self.task.work.handover.take().is_none();
-            }
-            None => {}
+        let approves = APPROVALS.iter().any(|word| text::same_name(word, words.trim_end_matches(['.', '!', '。'])));
+        if let Some(owner) = owner.filter(|_| is_unapproved && approves) {
+            return self.approve(owner);
+        } else if is_unapproved {
+            let hint = "The agent will get that. It is no approval, which its owner gives by replying “approve”.";
+            self.tell(Notice::Info(hint.into()));
+        }
+        // What waits for a person's word has had it, and it was not yes.
+        if note.wakes && (is_unapproved && owner.is_some() || self.task.work.handover == Some(Handover::Proposed)) {
+            self.task.work.gate.is_owner_called &= self.task.work.handover.take().is_none();
         }
         let (wakes, asked) = (note.wakes, self.task.question().cloned());
         let choice = APPROVAL_OPTIONS.iter().position(|option| text::same_name(option, words));

@@ -6,7 +6,7 @@ use crate::model::{text::short_commit, *};
 impl Step<'_> {
     pub(super) fn submitted(&mut self, submission: Submission) {
         // A person may have moved the issue while its commits were being packed.
-        if !self.view().may_run() {
+        if !self.view().may_submit() {
             return;
         }
         self.allow_grace();
@@ -15,22 +15,21 @@ impl Step<'_> {
         if self.rules.life_cycle == LifeCycle::Landing {
             work.pushed = Some((submission.commit.clone(), self.now));
         }
-        // What passed on this very commit need not run again. Its reviewer may have been answered.
+        // What passed on this very commit need not run again. A reviewer who objected may have been answered.
         let same = work.gate.trial.take().filter(|earlier| earlier.submission.commit == submission.commit);
-        let mut jobs = same.map(|earlier| earlier.jobs).unwrap_or_default();
+        let has_same_evidence = same.as_ref().is_some_and(|it| it.submission.evidence == submission.evidence);
+        let (mut jobs, mut readings) = same.map(|earlier| (earlier.jobs, earlier.readings)).unwrap_or_default();
         jobs.retain(|_, end| end.as_ref().is_none_or(|end| end.failure.is_none()));
+        readings.retain(|_, reading| has_same_evidence && reading.ruling == Ruling::Approve);
         work.gate.raised = work.gate.raised.max(submission.risk);
-        work.gate.trial = Some(Trial { submission, jobs, readings: Default::default(), changed_at: self.now });
+        work.gate.trial = Some(Trial { submission, jobs, readings, changed_at: self.now });
         work.handover = Some(Handover::Proving);
         self.tend_trial();
     }
 
     pub(super) fn tend_trial(&mut self) {
         let view = self.view();
-        let Some(trial) = view.trial().filter(|_| !matches!(view.standing(), Standing::Held(_) | Standing::Paused))
-        else {
-            return;
-        };
+        let Some(trial) = view.trial().filter(|_| view.is_at_the_gate()) else { return };
         let commit = trial.submission.commit.clone();
         // A pull request can be mended after a message, but what has landed cannot.
         let is_last_chance =
@@ -154,8 +153,12 @@ impl Step<'_> {
         let (now, gate) = (self.view().written_criteria(), &self.task.work.gate);
         let [was, is] =
             [before, &self.task.issue].map(|it| criteria::essence(it.description.as_deref().unwrap_or_default()));
-        let is_reworded = |fixed: &Vec<Criterion>| gate.is_quoted || before.terms.is_some() || *fixed != now;
-        if was == is || !gate.criteria.as_ref().is_some_and(is_reworded) || self.task.phase != Phase::Open {
+        let is_reworded = |fixed: &Vec<Criterion>| match gate.is_quoted {
+            true => was != is,
+            false => *fixed != now || before.terms.is_some() && was != is,
+        };
+        let is_edited = before.description != self.task.issue.description;
+        if !is_edited || !gate.criteria.as_ref().is_some_and(is_reworded) || self.task.phase != Phase::Open {
             return;
         }
         let work = &mut self.task.work;

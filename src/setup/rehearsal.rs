@@ -4,7 +4,7 @@ use super::doctor::{Grade, graded};
 use crate::{
     model::*,
     process,
-    workspace::{Site, Workspace},
+    workspace::{Bench, Site, Workspace},
 };
 use std::{
     sync::Arc,
@@ -42,14 +42,10 @@ async fn steps(site: &Arc<Site>, found: &mut Vec<(Grade, String)>) -> Outcome {
     found.push(graded(commit?.success("A commit in the sandbox").map(|_| "An agent can commit")));
     sandbox.close().await;
     for (name, command) in &site.settings.rules.gate.checks {
-        let (began, (clean, _folder)) = (Instant::now(), Workspace::scratch(site)?);
-        clean.check_out(branch, None).await?;
-        clean.copy_files()?;
-        let (via, _cell) = clean.cell(crate::policy::is_listed(command, &site.settings.rules.unsandboxed))?;
-        let mut job = site.family.command(&via[0]);
-        let ran =
-            process::run(job.args(&via[1..]).arg(command).current_dir(&clean.path), "", Duration::from_secs(3600))
-                .await?;
+        let (began, bench) = (Instant::now(), Bench::new(site, branch, None, command, true).await?);
+        let mut job = site.family.command(&bench.via[0]);
+        job.args(&bench.via[1..]).arg(command).current_dir(&bench.workspace.path);
+        let ran = process::run(&mut job, "", Duration::from_secs(3600)).await?;
         let what = format!(
             "No work could pass the check “{name}”. Mend it, or see `setup` and `unsandboxed`. On the base, `{command}`"
         );

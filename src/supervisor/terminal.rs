@@ -39,23 +39,31 @@ pub(super) async fn attend(hub: &Hub, project: &str, goal: Option<String>) -> Ou
     let owner = Person { id: "owner".into(), name: "The owner".into() };
     if let Some(goal) = campaign.with(move |home| driven::goal(home, goal.as_deref())).await? {
         let id = TaskId::of_plan(&text::digest(&goal));
+        // A plan for an earlier goal would otherwise be offered for ever.
+        for plan in hub.store.tasks().iter().filter(|it| it.id().is_plan() && *it.id() != id && it.phase == Phase::Open)
+        {
+            if let Some(canceled) = plan.issue.states.iter().find(|state| state.kind == StateKind::Canceled) {
+                hub.tell(
+                    plan.id(),
+                    Event::Person(owner.clone(), Wish::Select { state: canceled.id.clone(), at: hub.now() }),
+                )?;
+            }
+        }
         hub.decide(&id, project.for_task(&id).rules(), Along::Nothing, |step| {
             step.begin_plan(id.clone(), &goal, owner.clone())
         })?;
     }
     campaign.sweep(hub, name).await?;
     let (mut lines, mut changes) = (Some(BufReader::new(tokio::io::stdin()).lines()), hub.store.watch());
-    let (mut told, mut prompt, mut is_swept) = (HashMap::new(), None::<Prompt>, false);
+    let (mut told, mut prompts, mut is_swept) = (HashMap::new(), Vec::new(), false);
     loop {
         let (is_moving, calls) = hub.survey(|views| {
             views.iter().for_each(|view| tell(view, &mut told));
             (views.iter().any(is_moving), views.iter().filter_map(call).collect::<Vec<_>>())
         });
-        if prompt.as_ref().is_none_or(|shown| !calls.contains(shown)) {
-            prompt = calls.into_iter().next();
-            prompt.iter().for_each(ask);
-        }
-        let is_still = !is_moving && hub.store.lanes()?.is_empty() && (prompt.is_none() || lines.is_none());
+        calls.iter().filter(|call| !prompts.contains(*call)).for_each(|call| ask(call, calls.len() > 1));
+        prompts = calls;
+        let is_still = !is_moving && hub.store.lanes()?.is_empty() && (prompts.is_empty() || lines.is_none());
         if is_still && std::mem::replace(&mut is_swept, true) {
             let left = campaign.with(|home| home.issues(&[])).await?;
             let plans = hub.store.tasks().into_iter().filter(|task| task.id().is_plan() && task.phase == Phase::Open);
@@ -77,13 +85,13 @@ pub(super) async fn attend(hub: &Hub, project: &str, goal: Option<String>) -> Ou
         }
         is_swept = false;
         // A script's answers wait for their questions.
-        let listening = lines.as_mut().filter(|_| prompt.is_some() || std::io::stdin().is_terminal());
+        let listening = lines.as_mut().filter(|_| !prompts.is_empty() || std::io::stdin().is_terminal());
         let line =
             async { if let Some(lines) = listening { lines.next_line().await } else { std::future::pending().await } };
         tokio::select! {
             () = hub.wait(&mut changes, None, Duration::from_secs(5)) => {}
             line = line => match line {
-                Ok(Some(line)) => obey(hub, &owner, line.trim(), prompt.as_ref())?,
+                Ok(Some(line)) => obey(hub, &owner, line.trim(), &prompts)?,
                 Ok(None) | Err(_) => lines = None,
             },
         }
@@ -123,33 +131,39 @@ fn tell(view: &View, told: &mut HashMap<TaskId, (Option<Change>, String)>) {
 }
 
 fn call(view: &View) -> Option<Prompt> {
-    let message = view::notice(view, &view.call()?);
+    let message = view::notice(view, &view.call().filter(|_| view.task.moves.is_empty())?);
     Some(Prompt { task: view.task.id().clone(), key: view.task.issue.key.clone(), message })
 }
 
-fn ask(prompt: &Prompt) {
+fn ask(prompt: &Prompt, is_one_of_several: bool) {
     let (text, choices) = view::as_text(&prompt.message);
     let choices: String = choices.iter().zip(1..).map(|((label, _), number)| format!("\n[{number}] {label}")).collect();
     let how = if choices.is_empty() { "Type your answer." } else { "Type a number, or write to the agent." };
-    say(&prompt.key, &format!("{text}{choices}\n{how}"));
+    let to = if is_one_of_several { format!(" Begin with `{}:`.", prompt.key) } else { String::new() };
+    say(&prompt.key, &format!("{text}{choices}\n{how}{to}"));
 }
 
-/// A number presses a button, `QUEST: text` goes to that quest, and other text to whoever asked.
-fn obey(hub: &Hub, owner: &Person, line: &str, prompt: Option<&Prompt>) -> Outcome {
+/// A number presses a button, and other text is a reply. `QUEST:` before either says whom it is for.
+fn obey(hub: &Hub, owner: &Person, line: &str, prompts: &[Prompt]) -> Outcome {
     let tasks = hub.store.tasks();
     let addressed = line.split_once([':', '：']).and_then(|(key, text)| {
-        Some((tasks.iter().find(|task| text::same_name(&task.issue.key, key))?.id(), text.trim()))
+        let named = tasks.iter().find(|task| task.phase != Phase::Closed && text::same_name(&task.issue.key, key));
+        Some((named?.id(), text.trim()))
     });
-    let Some((task, text)) =
-        addressed.or(prompt.map(|prompt| (&prompt.task, line))).filter(|(_, text)| !text.is_empty())
-    else {
-        line.chars()
-            .next()
-            .into_iter()
-            .for_each(|_| say("", "Nobody has asked anything. To write to an agent, type `QUEST: text`."));
-        return Ok(());
+    let (task, text) = match (addressed, prompts) {
+        (Some((_, "")), _) => return Ok(()),
+        _ if line.is_empty() => return Ok(()),
+        (Some(addressed), _) => addressed,
+        (None, [only]) => (&only.task, line),
+        (None, several) => {
+            let keys: Vec<&str> = several.iter().map(|prompt| prompt.key.as_str()).collect();
+            let waiting = if keys.is_empty() { "Nobody is".into() } else { keys.join(" and ") + " are" };
+            say("", &format!("{waiting} waiting for an answer. Say whom that is for: `QUEST: {line}`."));
+            return Ok(());
+        }
     };
-    let choices = prompt.filter(|_| addressed.is_none()).map_or(Vec::new(), |prompt| view::as_text(&prompt.message).1);
+    let prompt = prompts.iter().find(|prompt| prompt.task == *task);
+    let choices = prompt.map_or(Vec::new(), |prompt| view::as_text(&prompt.message).1);
     let chosen = choices
         .into_iter()
         .zip(1..)

@@ -38,6 +38,10 @@ impl Door {
     pub fn read(path: &std::path::Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(path).ok()?).ok()
     }
+
+    pub fn link(&self) -> String {
+        format!("{}/?token={}", self.url, self.token)
+    }
 }
 
 /// Listens until Downbeat stops. With no address it takes the usual port on loopback, or else any.

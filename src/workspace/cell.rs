@@ -1,10 +1,10 @@
 //! Lets another process, a job's or a person's, use a workspace's sandbox.
 
-use super::{Sandbox, Workspace};
+use super::{Purpose, Sandbox, Site, Workspace};
 use crate::{
     codex::Codex,
     model::*,
-    process::{Child, Family, MARKER, looks_secret},
+    process::{Child, Family, MARKER},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -12,6 +12,7 @@ use std::{
     ffi::OsString,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
     time::Duration,
 };
 
@@ -73,33 +74,54 @@ impl Workspace {
         shell.args(["-c", &format!("shell_environment_policy.exclude={}", serde_json::json!(hidden)), thread]);
         Ok(Launch::of(&shell, &[]))
     }
+}
 
-    /// A command line that takes a script as its last argument, and the file that it reads first.
-    pub fn cell(&self, is_unsandboxed: bool) -> Outcome<(Vec<String>, tempfile::TempPath)> {
-        let settings = &self.site.settings;
-        let (shell, hidden) = Sandbox::command(self, &self.family, &settings.workflow.codex.command)?;
-        let is_secret = |name: &&String| looks_secret(name) || self.site.secrets.variables.contains(*name);
+/// A clean checkout for one job, which goes when this is dropped.
+pub struct Bench {
+    pub workspace: Workspace,
+    /// A command line that takes the job's script as its last argument.
+    pub via: Vec<String>,
+    cell: tempfile::TempPath,
+    _folder: tempfile::TempDir,
+}
+
+impl Bench {
+    pub async fn new(
+        site: &Arc<Site>,
+        branch: &str,
+        commit: Option<&str>,
+        command: &str,
+        is_check: bool,
+    ) -> Outcome<Self> {
+        let (mut workspace, _folder) = Workspace::scratch(site)?;
+        workspace.purpose = if is_check { Purpose::Check } else { Purpose::Work };
+        workspace.check_out(branch, commit).await?;
+        workspace.copy_files()?;
+        let settings = &site.settings;
+        let (shell, hidden) = Sandbox::command(&workspace, &workspace.family, &settings.workflow.codex.command)?;
         let cell = Cell {
             codex: Launch::of(&shell, &hidden),
-            lent: settings.pass_env.keys().filter(is_secret).cloned().collect(),
+            lent: workspace.lent(),
             hidden,
             setup: settings.setup.clone(),
-            is_unsandboxed,
+            is_unsandboxed: crate::policy::is_listed(command, &settings.rules.unsandboxed),
         };
-        let file =
-            tempfile::NamedTempFile::new_in(self.site.folders.cells()).during("data_dir could not be written to")?;
+        let file = tempfile::NamedTempFile::new_in(site.folders.cells()).during("data_dir could not be written to")?;
         serde_json::to_writer(&file, &cell).during("data_dir could not be written to")?;
         let program = std::env::current_exe().during("Downbeat cannot find its own program")?;
         let via = [program.as_path(), "in-cell".as_ref(), file.path()].map(|word| word.to_string_lossy().into_owned());
-        Ok((via.into(), file.into_temp_path()))
+        Ok(Self { workspace, via: via.into(), cell: file.into_temp_path(), _folder })
+    }
+
+    /// If not, the job's failure says nothing about the commit.
+    pub fn had_a_sandbox(&self) -> bool {
+        !self.cell.exists()
     }
 }
 
 /// Runs the project's `setup` and then `script` in this folder, printing what they print. Returns the exit code.
 pub async fn run_in_cell(file: &Path, script: &str) -> Outcome<i32> {
     let text = std::fs::read(file).during("Whoever asked for this job is gone")?;
-    // It may hold a token that was lent to `setup`.
-    let _read_once = std::fs::remove_file(file);
     let cell: Cell = serde_json::from_slice(&text).during("The job's sandbox could not be read")?;
     let env = cell.codex.env.iter().map(|(name, value)| (name.into(), value.into()));
     let family = Family::new(cell.codex.env.get(MARKER).cloned().unwrap_or_default(), env);
@@ -109,11 +131,17 @@ pub async fn run_in_cell(file: &Path, script: &str) -> Outcome<i32> {
         Duration::from_secs(60),
     )
     .await?;
+    // It may hold a token that was lent to `setup`, and its absence says that the sandbox came up.
+    let _read_once = std::fs::remove_file(file);
+    // A registry's hiccup is not worth waking the agent for.
     if let Some(setup) = &cell.setup
-        && let failed @ (..=-1 | 1..) = codex.stream(setup, &folder, &cell.hidden).await?
+        && codex.stream(setup, &folder, &cell.hidden).await? != 0
     {
-        println!("\nThe project's setup, `{setup}`, failed.");
-        return Ok(failed);
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        if let failed @ (..=-1 | 1..) = codex.stream(setup, &folder, &cell.hidden).await? {
+            println!("\nThe project's setup, `{setup}`, failed twice. If your commit is not the cause, `ask`.");
+            return Ok(failed);
+        }
     }
     let code = if cell.is_unsandboxed {
         let mut shell = family.command("sh");

@@ -15,7 +15,7 @@ mod reading;
 mod sandbox;
 mod saving;
 
-pub use cell::{Launch, run_in_cell};
+pub use cell::{Bench, Launch, run_in_cell};
 pub use export::Snapshot;
 pub use folders::Folders;
 pub use mirror::{Mirror, Mirrors};
@@ -49,9 +49,17 @@ pub struct Site {
 pub struct Workspace {
     pub site: Arc<Site>,
     pub path: PathBuf,
-    pub is_read_only: bool,
+    pub purpose: Purpose,
     family: Family,
     port: port::Lease,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Work,
+    Reading,
+    /// It has a package cache that no agent writes to, as settings there could make any check pass.
+    Check,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -104,7 +112,7 @@ impl Workspace {
             site: site.clone(),
             port: port::Lease::take(&path)?,
             path,
-            is_read_only: false,
+            purpose: Purpose::Work,
             family: site.family.branch(),
         };
         workspace.family = workspace.family.clone().with_env(workspace.own_env());
@@ -117,6 +125,12 @@ impl Workspace {
             format!("{}-{}", self.site.settings.name, self.path.file_name().unwrap_or_default().to_string_lossy());
         let name = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         [("PORT".into(), self.port.0.to_string()), ("COMPOSE_PROJECT_NAME".into(), name.trim_start_matches('-').into())]
+    }
+
+    /// The secrets among the variables that `pass_env` gives the agent.
+    fn lent(&self) -> Vec<String> {
+        let is_secret = |name: &&String| process::looks_secret(name) || self.site.secrets.variables.contains(*name);
+        self.site.settings.pass_env.keys().filter(is_secret).cloned().collect()
     }
 
     /// While this file exists, the workspace is half made and holds no agent's work.

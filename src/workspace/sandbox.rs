@@ -1,6 +1,6 @@
 //! Codex, started in a workspace with its limits, and the commands that Downbeat runs through it.
 
-use super::Workspace;
+use super::{Purpose, Workspace};
 use crate::{
     codex::{Codex, Profile},
     model::*,
@@ -90,7 +90,10 @@ impl Sandbox {
         shell.args(profile(workspace, family)?.arguments());
         let hidden =
             family.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));
-        Ok((shell, hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect()))
+        let mut hidden: Vec<_> =
+            hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect();
+        hidden.extend(workspace.lent().into_iter().filter(|_| workspace.purpose == Purpose::Reading));
+        Ok((shell, hidden))
     }
 
     /// Runs a project's own command.
@@ -130,7 +133,9 @@ impl Sandbox {
 fn profile(workspace: &Workspace, family: &Family) -> Outcome<Profile> {
     let site = &workspace.site;
     let (settings, folders) = (&site.settings, &site.folders);
-    let cache = folders.caches().join(&settings.name);
+    let is_read_only = workspace.purpose == Purpose::Reading;
+    let cache =
+        folders.caches().join(if workspace.purpose == Purpose::Check { ".checks" } else { "" }).join(&settings.name);
     make_cache(&cache).during(format!("{} could not be made", cache.display()))?;
     let mut env: Vec<(String, String)> =
         CACHES.iter().map(|(name, folder)| (name.to_string(), cache.join(folder).to_string_lossy().into())).collect();
@@ -140,8 +145,8 @@ fn profile(workspace: &Workspace, family: &Family) -> Outcome<Profile> {
     let own = [folders.private(), folders.workspaces(), folders.caches(), site.root()?];
     Ok(Profile {
         workspace: workspace.path.clone(),
-        read_only: workspace.is_read_only || settings.workflow.codex.access == Access::ReadOnly,
-        network: !workspace.is_read_only && settings.workflow.codex.network,
+        read_only: is_read_only || settings.workflow.codex.access == Access::ReadOnly,
+        network: !is_read_only && settings.workflow.codex.network,
         writable: [&settings.workflow.codex.writable[..], &[cache]].concat(),
         readable: [real(&site.secrets.settings), vec![folders.root.clone()]].concat(),
         denied: outermost([real(&site.secrets.paths), own.into()].concat()),

@@ -1,32 +1,10 @@
-// Uses the demo's page as a newcomer would. DOWNBEAT names the binary; SCREENSHOTS, a folder for pictures.
-
 import assert from "node:assert/strict";
-import { execSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { createRequire } from "node:module";
 import { test } from "node:test";
-
-const { chromium } = createRequire(new URL("../../.ci/", import.meta.url))("playwright-core");
+import { assertFitsAPhone, shoot, startDemo } from "./browser.mjs";
 
 test("a newcomer answers, reviews and merges on the demo's page", async (context) => {
-  const demo = spawn(process.env.DOWNBEAT, ["demo"], { stdio: ["ignore", "pipe", "inherit"] });
-  context.after(() => demo.kill());
-  const [greeting] = await once(demo.stdout, "data");
-  demo.stdout.resume();
-  const browser = await chromium.launch({
-    executablePath: execSync("command -v chromium", { shell: "sh" }).toString().trim(),
-    args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"],
-  });
-  context.after(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
-  const errors = [];
-  page.on("pageerror", (error) => errors.push(error));
-  page.on("dialog", (dialog) => dialog.accept());
-  page.setDefaultTimeout(60_000);
-  await page.goto(String(greeting).match(/http:\S+/)[0]);
-
-  const shoot = (name) =>
-    process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
+  const { channel, open, errors } = await startDemo(context);
+  const page = await open(channel);
   const message = (text) => page.locator("#messages .message", { hasText: text });
   const card = (key) =>
     message(`${key} `)
@@ -39,7 +17,7 @@ test("a newcomer answers, reviews and merges on the demo's page", async (context
   };
 
   await message("Your turn with WEB-1").waitFor();
-  await shoot("channel");
+  await shoot(page, "channel");
   await page.locator("#messages").getByRole("button", { name: "To the nearest cent" }).click();
   await message("Your turn with WEB-1").getByRole("button", { name: "Merge" }).click();
   await inLinear("WEB-1", "Done");
@@ -65,13 +43,11 @@ test("a newcomer answers, reviews and merges on the demo's page", async (context
   await message("Needs you").waitFor();
   await page.locator("#show-home").click();
   await page.locator(".home").getByText("Needs you").waitFor();
-  await shoot("home");
+  await shoot(page, "home");
 
   await page.locator("#close").click();
   await page.locator("#show-channel").click();
-  await page.setViewportSize({ width: 375, height: 1600 });
   await card("API-1").waitFor();
-  await shoot("phone");
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "it fits a phone");
+  await assertFitsAPhone(page, "phone");
   assert.deepEqual(errors, []);
 });

@@ -5,7 +5,10 @@ use downbeat::demo::{Daemon, World};
 pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};
 use std::{
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::Stdio,
     time::Duration,
 };
 
@@ -93,8 +96,29 @@ impl Day {
     }
 
     pub fn launch(&self, arguments: &[&str]) -> Daemon {
-        self.write("config.toml", &self.config.to_string());
+        self.save();
         self.world.spawn(self.world.command(false).args(arguments).envs(self.env.clone())).unwrap()
+    }
+
+    /// Runs a command to its end, which must be that exit code. Returns all that it printed.
+    pub async fn cli(&self, arguments: &[&str], code: i32) -> String {
+        let mut command = tokio::process::Command::from(self.world.command(false));
+        let running = command.args(arguments).envs(self.env.clone()).stdin(Stdio::null()).kill_on_drop(true).output();
+        let done = tokio::time::timeout(PATIENCE * 2, running).await.unwrap().unwrap();
+        let printed = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
+        assert_eq!(done.status.code(), Some(code), "{printed}");
+        printed
+    }
+
+    pub fn save(&self) {
+        self.write("config.toml", &self.config.to_string());
+    }
+
+    /// Puts a script first on the `PATH` of whatever is started from now on.
+    pub fn install(&mut self, name: &str, script: &str) {
+        self.write(&format!("bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(self.path("bin").join(name), Permissions::from_mode(0o755)).unwrap();
+        self.env.push(("PATH", format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())));
     }
 
     pub async fn start(&mut self) {

@@ -99,6 +99,7 @@ async fn each_criterion_is_shown_with_its_evidence_and_an_edit_voids_it() {
     assert!(day.hears(&key, "A5 美しい").await.contains("- A1 正しい"));
     for (entry, refusal) in [
         (json!({"criterion": "A9", "claim": "x"}), "There is no criterion A9"),
+        (json!({"criterion": "A1", "command": "false\necho done"}), "People must see all of a `command`"),
         (json!({"criterion": "A2", "artifact": "absent.md"}), "The commit has no absent.md"),
         (json!({"criterion": "A3", "shared": "Another"}), "Nothing has been posted with the caption"),
     ] {
@@ -222,7 +223,7 @@ async fn critical_work_waits_for_its_owner_and_is_read_by_another_program() {
     let mut day = Day::new().await;
     let log = day.path("reviews.log").display().to_string();
     let command = format!("(cat; ls -A; cat $REVIEW_CHECKOUT/work.txt; env) >> {log}; echo 'Verdict: APPROVE'");
-    day.set(&format!("roles.reviewer.critical.command = \"{command}\""));
+    day.set(&format!("roles.reviewer.critical.command = \"{command}\"\nprojects.web.pass_env = ['GITHUB_TOKEN']"));
     day.env.push(("GITHUB_TOKEN", "ghp_standin".into()));
     day.start().await;
     let key = issue(&day, "- [ ] No row is lost", "Risk: Critical");
@@ -230,10 +231,10 @@ async fn critical_work_waits_for_its_owner_and_is_read_by_another_program() {
     day.with(|it| it.slack.click(BEN, &call, "Approve"));
     day.whispers(BEN, "Only its owner").await;
     day.reply(&key, ANA, "Not yet.");
-    day.settle().await;
+    day.thread_says(&key, "It is no approval").await;
     assert!(day.requests(&key).is_empty());
 
-    day.will(&key, hand_in("migrated"));
+    day.will(&key, [commit(".gitattributes", "* -diff")].into_iter().chain(hand_in("migrated")));
     day.click(&call, "Approve");
     day.state(&key, "In Review").await;
     let (given, body) = (day.read("reviews.log"), body(&day));
@@ -255,8 +256,33 @@ async fn an_agent_raises_the_risk_only_where_one_is_set() {
     day.will(&low, [commit("work.txt", "second")].into_iter().chain(submit(json!({"risk": "critical"}))));
     day.thread_says(&low, "needs your approval before it is published").await;
     assert_eq!((day.requests("WEB-2-review").len(), day.pull(2)), (2, Value::Null));
+    day.reply(&low, ANA, "Is it safe?");
+    day.hears(&low, "Is it safe?").await;
+    day.will(&low, submit(json!({})));
+    day.until("the script's end", |it| it.model.scripts[&low].is_empty()).await;
+    day.card_says(&low, "Your turn").await;
     day.reply(&low, ANA, "Approve.");
     day.state(&low, "In Review").await;
+    assert_eq!(day.requests("WEB-2-review").len(), 2);
+}
+
+#[tokio::test]
+async fn a_second_submission_takes_the_place_of_one_at_the_gate() {
+    let day = Day::started("projects.web.checks.test = 'test -e forgotten || sleep 600'").await;
+    let first = [commit("work.txt", "first"), Step::submit_with("feat: half", json!({})), commit("forgotten", "x")];
+    let key = day.begin(first.into_iter().chain(submit(json!({})))).await;
+    day.state(&key, "In Review").await;
+    assert_eq!(day.pull(1)["title"], "feat: the work");
+}
+
+#[tokio::test]
+async fn a_check_has_a_cache_of_its_own_and_setup_a_second_try() {
+    let setup = "test -e $CARGO_HOME/tried || ! touch $CARGO_HOME/tried || echo $CARGO_HOME | grep -qv checks";
+    let day =
+        Day::started(&format!("projects.web = {{setup = '{setup}', checks.test = 'test -e $CARGO_HOME/own'}}")).await;
+    let key = day.begin([Step::run("touch $CARGO_HOME/own")].into_iter().chain(hand_in("first"))).await;
+    assert!(!day.hears(&key, "exited with 1").await.contains("failed twice"));
+    assert!(day.path("data/caches/web/cargo/own").exists());
 }
 
 #[tokio::test]
@@ -278,11 +304,12 @@ async fn a_job_and_a_reviewer_find_no_secret_and_write_nowhere_else() {
     let key = issue(&day, "- [ ] It holds", "bug");
     let plant = "; do (echo planted >> $file) 2>/dev/null; done; echo tried $LENT_TOKEN.";
     day.will(&key, [Step::run("echo stand''in-work > .git/own"), commit("work.txt", "first")]);
-    day.will(&key, submit(json!({"evidence": [{"criterion": "A1", "command": format!("{look}{plant}; false")}]})));
+    day.write("look.sh", &format!("{look}{plant}; false"));
+    day.will(&key, submit(json!({"evidence": [{"criterion": "A1", "command": format!("sh {root}/look.sh")}]})));
     let job = day.hears(&key, "tried .").await;
     day.will(&key, submit(json!({})));
     day.will("WEB-1-review", [Step::run(&format!("cat work.txt; {look} work.txt{plant}"))]);
-    let reviewer = day.hears("WEB-1-review", "tried lent.").await;
+    let reviewer = day.hears("WEB-1-review", "tried .").await;
     for heard in [job.rsplit("exited with 1").next().unwrap(), &reviewer] {
         assert!(!heard.contains("standin"), "{heard}");
     }

@@ -14,6 +14,8 @@ mod replies;
 mod review;
 mod runs;
 mod sandbox;
+mod seeing;
+mod setting_up;
 mod soak;
 mod start_up;
 mod symphony;

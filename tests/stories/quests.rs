@@ -147,6 +147,34 @@ async fn a_campaign_goes_on_from_git_alone_and_stops_for_its_owner() {
 }
 
 #[tokio::test]
+async fn each_call_is_shown_and_an_approval_holds_only_for_the_criteria_that_it_saw() {
+    let day = shop().await;
+    quest(&day, "a", &["--files", "a*", "--risk", "critical"]);
+    quest(&day, "b", &["--files", "b*"]);
+    day.will("b", [Step::Call("ask", json!({"question": "Which colour?"})), Step::say("Asked.")]);
+    let mut terminal = Terminal::run(&day, &[]);
+    terminal.shows("[1] Approve").await;
+    terminal.answer("Which colour?", "1").await;
+    terminal.answer("a and b are waiting for an answer", "a: 1").await;
+    day.hears("a", "The risk is critical").await;
+    terminal.1.stop(Signal::SIGTERM).await.unwrap();
+
+    day.write("shop/.campaign/shop/quests/a.md", "## Acceptance criteria\n- A1 It is gone\n");
+    assert!(Terminal::run(&day, &[]).exits(3).await.contains("a  🔐 Your turn"));
+}
+
+#[tokio::test]
+async fn a_new_goal_takes_the_place_of_one_whose_plan_was_never_approved() {
+    let day = shop().await;
+    for id in ["wrong", "right"] {
+        let plan = json!({"summary": "", "issues": [piece(id, "low", &[])]});
+        day.will("shop-plan", [Step::Call("propose", plan), Step::say("Proposed.")]);
+        let printed = Terminal::run(&day, &[id]).exits(3).await;
+        assert!(printed.contains(&format!("{id}: Write")) && printed.matches("[1] Approve").count() == 1, "{printed}");
+    }
+}
+
+#[tokio::test]
 async fn a_quests_agent_keeps_to_its_files_and_proves_each_criterion() {
     let day = shop().await;
     quest(&day, "a", &["--files", "a*", "--risk", "low"]);
@@ -228,7 +256,9 @@ async fn no_agent_or_job_of_a_campaign_can_move_main_or_the_state() {
     );
     let mut terminal = Terminal::run(&day, &["Try"]);
     terminal.answer("[1] Approve and start", "1").await;
-    let evidence = json!({"evidence": [{"criterion": "A1", "command": format!("{attack}; false")}]});
+    day.write("try.sh", &format!("{attack}; false"));
+    let evidence =
+        json!({"evidence": [{"criterion": "A1", "command": format!("sh {}", day.path("try.sh").display())}]});
     day.will("a", [commit("a.txt", "right"), Step::run(&attack), Step::submit_with("a", evidence), Step::say("Done.")]);
     assert!(day.hears("a", "exited with 1").await.ends_with("tried\n\nMend it, commit, and `submit` again."));
     assert_eq!(

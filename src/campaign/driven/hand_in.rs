@@ -60,9 +60,9 @@ pub fn hand_in(home: Home, task: &Task, risk: Risk, submission: Submission) -> O
 fn bring_up_to_date(home: &Home, id: &str, commit: Oid) -> Outcome<Option<Event>> {
     let (ground, mut head) = (home.ground(home.state.quest(id)?)?, home.tip(id, None)?);
     let (main, name) = (ground.main_head()?, &ground.main);
-    if !ground.contains(head, commit) {
+    if !ground.contains(head, commit) || own_changes(&ground, head)? != own_changes(&ground, commit)? {
         return refuse(
-            "The quest's branch no longer has that commit. Run `git fetch origin`, look at it, and submit again.",
+            "The quest's branch is no longer at that commit. Run `git fetch origin`, look at it, and submit again.",
         );
     }
     if ground.code(main)? != ground.code(ground.fork(main, head)?)? {

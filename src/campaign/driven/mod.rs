@@ -93,7 +93,7 @@ impl Home {
                 criteria: documents::criteria(&description).unwrap_or_default(),
                 files: quest.files.clone(),
                 reserved: (format!("{FOLDER}/"), self.journal_path(id)),
-                is_approved: documents::is_approved(&plan, id),
+                is_approved: documents::is_approved(&plan, id, &description),
             };
             issues.push(Issue {
                 id: self.task_id(id),
@@ -161,9 +161,12 @@ impl Home {
     /// Puts on record an approval that the owner gave to Downbeat.
     fn note_approval(&self, task: &Task) -> Outcome {
         let id = &task.issue.key;
+        let quest_file = self.document(&self.quest_path(id))?.unwrap_or_default();
         match &task.work.gate.approved_by {
-            Some(by) if owners_decision(id, self.state.quest(id)?, &self.plan()?, "").is_some() => {
-                self.decide(&format!("Approve {id}"), &format!("{by} approved this critical work"))?;
+            Some(by) if owners_decision(id, self.state.quest(id)?, &quest_file, &self.plan()?, "").is_some() => {
+                // As the owner saw them, should the file have been edited a moment ago.
+                let mark = documents::criteria_mark(task.issue.description.as_deref().unwrap_or_default());
+                self.decide(&format!("Approve {id}"), &format!("{by} approved this critical work, as of {mark}"))?;
                 self.save(&format!("record the approval of {id}"), &[])
             }
             _ => Ok(()),

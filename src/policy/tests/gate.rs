@@ -57,12 +57,12 @@ fn an_edit_to_the_criteria_takes_back_an_approval_and_a_merge() {
     case.rules.gate.risk = Some(Risk::Critical);
     edit(&mut case, "- [ ] Keep the rows");
     let button = case.view().approval();
-    edit(&mut case, "- [ ] Drop the rows");
+    edit(&mut case, "- [ ] Drop rows 1-5");
     case.press(button);
     assert_eq!(case.view().standing(), Standing::Unapproved);
     case.press(case.view().approval());
     assert_eq!(case.view().standing(), Standing::Queued);
-    edit(&mut case, "- [ ] Drop all tables");
+    edit(&mut case, "- [ ] Drop rows 15");
     assert_eq!((case.view().standing(), case.mentions()), (Standing::Unapproved, 2));
 
     let mut case = Case::in_review();
@@ -72,6 +72,19 @@ fn an_edit_to_the_criteria_takes_back_an_approval_and_a_merge() {
     case.check("ci", CheckResult::Passed);
     assert_eq!(case.state(), "In Progress");
     assert!(!case.effects.iter().any(|it| matches!(it, Effect::Forge(ForgeWrite::Merge { .. }))));
+}
+
+#[test]
+fn an_issue_that_is_excluded_at_the_gate_starts_no_job_and_publishes_nothing() {
+    let mut case = Case::working();
+    case.rules.gate.checks = [("test".into(), "test".into())].into();
+    case.agent(AgentEvent::Submitted(submission("a")));
+    case.rules.required_labels = vec!["agent".into()];
+    for end in [None, Some(JobEnd { id: "1".into(), failure: None })] {
+        case.effects.clear();
+        case.tell(Event::JobEnded { commit: "a".into(), command: "test".into(), end });
+        assert_eq!(case.effects, []);
+    }
 }
 
 proptest! {

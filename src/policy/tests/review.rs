@@ -228,6 +228,18 @@ fn automation_does_not_cut_a_round_short_but_a_person_who_insists_does() {
 }
 
 #[test]
+fn automation_does_not_take_a_fix_from_the_gate() {
+    let mut case = Case::in_review();
+    case.rules.gate.checks = [("test".into(), "test".into())].into();
+    case.write("ben", thread(false), "Rename it");
+    case.launch();
+    case.agent(AgentEvent::Submitted(submission("fix")));
+    case.show_in(State { automated: true, ..state("In Review") });
+    case.wait(1);
+    assert!(case.view().awaits("fix", "test"));
+}
+
+#[test]
 fn a_merge_finishes_even_a_parked_issue() {
     let mut case = Case::in_review();
     case.step().park("Stuck.".into());

@@ -34,7 +34,7 @@ pub(super) async fn write(hub: &Hub, job: &Queued, task: &Task, write: &ChatWrit
         }
         match write {
             _ if !hub.settings().in_terminal => {}
-            // The terminal asks those itself, one at a time and again after a restart.
+            // The terminal asks those itself, and again after a restart.
             ChatWrite::Notice(notice) if notice.needs_a_person() => {}
             ChatWrite::Notice(notice) => terminal::say(&task.issue.key, &view::as_text(&render(notice)?).0),
             ChatWrite::Whisper { text, .. } => terminal::say(&task.issue.key, &view::plain(&escape(text))),

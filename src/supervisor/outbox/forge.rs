@@ -26,6 +26,9 @@ pub(super) async fn write(
     };
     let mut event = None;
     match write {
+        ForgeWrite::Publish { submission, .. } if !hub.look(task.id(), |view| view.stands_by(submission))? => {
+            return Err(Failure::Refused("A submission was outdated before it could be published.".into()));
+        }
         ForgeWrite::Publish { branch, submission } => {
             let link = publish(hub, github, task, project, branch, submission).await?;
             event = Some(Event::Published { link, submission: submission.clone() });

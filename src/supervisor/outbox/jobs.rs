@@ -10,7 +10,7 @@ use crate::{
         jobs::{Job, JobState, Prepared, Queue, Request, worker},
     },
     model::*,
-    workspace::Workspace,
+    workspace::Bench,
 };
 use std::time::Duration;
 use tokio::time::Instant;
@@ -37,13 +37,13 @@ pub(in crate::supervisor) async fn prove(
     let Some((mirror, _)) = &project.site.mirror else {
         return Err(Failure::Refused("The project has no `repo`.".into()));
     };
-    let (workspace, _folder) = Workspace::scratch(&project.site)?;
-    workspace.check_out(&hub.look(task.id(), |view| view.branch())?, Some(commit)).await?;
-    workspace.copy_files()?;
-    let (via, _recipe) = workspace.cell(crate::policy::is_listed(command, &project.rules().unsandboxed))?;
+    let (branch, is_check) =
+        hub.look(task.id(), |view| (view.branch(), view.checks().values().any(|it| it == command)))?;
+    let bench = Bench::new(&project.site, &branch, Some(commit), command, is_check).await?;
     let (campaign, mirror, own_queue) = (project.source.campaign().cloned(), mirror.path.clone(), hub.folders.jobs());
     let (key, commit, command) = (task.issue.key.clone(), commit.parse()?, command.to_owned());
-    let (what, prepared) = (format!("{key}: {name}"), Some(Prepared { folder: workspace.path.clone(), via }));
+    let (what, prepared) =
+        (format!("{key}: {name}"), Some(Prepared { folder: bench.workspace.path.clone(), via: bench.via.clone() }));
     let awaited = blocking(move || {
         let (request, tag, queue) = match campaign {
             Some(campaign) => {
@@ -69,8 +69,13 @@ pub(in crate::supervisor) async fn prove(
         }
         tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
     };
-    workspace.close().await;
-    end(queue, &job)
+    bench.workspace.close().await;
+    match end(queue, &job)? {
+        JobEnd { failure: Some(why), .. } if !bench.had_a_sandbox() => {
+            Err(Failure::Passing(format!("The job's sandbox did not start: it {why}")))
+        }
+        end => Ok(end),
+    }
 }
 
 fn end(queue: &Queue, job: &Job) -> Outcome<JobEnd> {

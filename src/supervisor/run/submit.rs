@@ -63,6 +63,8 @@ impl Session<'_> {
             self.hub.workshop.push(mirror, &task, &commit, &branch).await?;
         }
         self.report()?;
+        // The push took time.
+        self.hub.look(&self.id, |view| view.objection(&submission, &changed))?.map_or(Ok(()), refuse)?;
         self.tell(AgentEvent::Submitted(submission))?;
         let published = self.hub.until(&self.id, |task| task.work.handover != Some(Handover::Publishing));
         let _still_going = tokio::time::timeout(WAIT, published).await;
@@ -93,6 +95,11 @@ impl Session<'_> {
         for Offered { criterion, command, artifact, shared, claim } in offered {
             let [command, artifact, shared, claim] =
                 [command, artifact, shared, claim].map(|it| Some(it?.trim().to_owned()).filter(|it| !it.is_empty()));
+            if command.as_ref().is_some_and(|it| !text::fits_code(it) && !checks.values().any(|check| check == it)) {
+                return refuse(
+                    "People must see all of a `command`: one line of 200 characters at most, with no backtick. Commit a script instead.",
+                );
+            }
             let mut own = Vec::from_iter(command.map(|it| Evidence::Job(checks.get(&it).cloned().unwrap_or(it))));
             own.extend(artifact.map(Evidence::Artifact));
             if let Some(caption) = shared {

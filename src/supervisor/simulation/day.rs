@@ -11,6 +11,7 @@ use crate::{
     settings::Settings,
     workspace::Folders,
 };
+use futures_util::{FutureExt, TryFutureExt};
 use serde_json::{Value, json};
 use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 use tokio::{task::LocalSet, time::sleep};
@@ -133,10 +134,7 @@ impl Day {
             let family = Family::new(String::new(), []);
             let hub = Hub::open(settings, folders, family, Box::new(agents.clone()), Default::default()).await.unwrap();
             slot.replace(Some(hub.clone()));
-            let ended = match start(&hub).await {
-                Ok(socket) => Ok(listen(&hub, socket).await),
-                Err(failure) => Err(failure),
-            };
+            let ended = start(&hub).and_then(|socket| listen(&hub, socket).map(Ok)).await;
             agents.breaches.lock().unwrap().push(format!("Downbeat stopped: {ended:?}"));
         });
     }

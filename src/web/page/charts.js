@@ -48,13 +48,17 @@ function charts(days) {
   const total = (measure, names, some = days) => sum(some.flatMap((day) => names.map((it) => day[measure][it] ?? 0)));
   const names = [...new Set(days.flatMap((day) => MEASURES.flatMap(([measure]) => Object.keys(day[measure]))))];
   names.sort((a, b) => total("tokens", [b]) - total("tokens", [a]) || a.localeCompare(b));
-  const series = COLOURS.map((_, at) => names.slice(at, at + 1 < COLOURS.length ? at + 1 : undefined)).filter((it) => it.length);
+  const series = COLOURS.map((_, at) => names.slice(at, at + 1 < COLOURS.length ? at + 1 : undefined)).filter(
+    (it) => it.length,
+  );
   const label = (/** @type {string[]} */ own) => (own.length > 1 ? `${own.length} others` : own[0]);
 
   const drawn = MEASURES.flatMap(([measure, title, words]) => {
     const peak = Math.max(...days.map((day) => total(measure, names, [day])));
     const bars = days.map((day) => {
-      const parts = series.map((own, at) => ({ own, at, figure: total(measure, own, [day]) })).filter((it) => it.figure);
+      const parts = series
+        .map((own, at) => ({ own, at, figure: total(measure, own, [day]) }))
+        .filter((it) => it.figure);
       const told = [day.date, ...parts.map((it) => `${label(it.own)}: ${words(it.figure)}`)].join("\n");
       const piece = (/** @type {(typeof parts)[0]} */ it) =>
         element("i", { style: `height: ${(90 * it.figure) / peak}%; background: ${COLOURS[it.at]}` });
@@ -72,5 +76,9 @@ function charts(days) {
     ...MEASURES.map(([measure, , words]) => element("span", {}, words(total(measure, own)))),
   ]);
   const heads = ["Project", "Tokens", "Agent", "Waiting"].map((it) => element("span", { class: "faint" }, it));
-  return [...drawn, element("h2", {}, `In ${days.length} days`), element("div", { class: "legend" }, ...heads, ...rows)];
+  return [
+    ...drawn,
+    element("h2", {}, `In ${days.length} days`),
+    element("div", { class: "legend" }, ...heads, ...rows),
+  ];
 }

@@ -20,7 +20,13 @@
 /** @typedef {{at: string, role: string, kind: string, text: string}} Entry */
 /** @typedef {{at: string, from: string?, to: string, cause: string}} Change */
 
-const GROUPS = { needs_you: "Needs you", running: "Running", waiting: "Waiting", blocked: "Blocked", resting: "Resting" };
+const GROUPS = {
+  needs_you: "Needs you",
+  running: "Running",
+  waiting: "Waiting",
+  blocked: "Blocked",
+  resting: "Resting",
+};
 const MOST_IN_A_GROUP = 200;
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -67,7 +73,12 @@ function chain(line, all, seen) {
   const items = line.blocked_by.map((key) => {
     const blocker = all.get(key);
     const further = blocker && !seen.has(key) && seen.size < 12 ? chain(blocker, all, seen.add(key)) : null;
-    return element("li", {}, `${key}: ${blocker ? GROUPS[/** @type {"running"} */ (blocker.group)].toLowerCase() : "not taken on"}`, further);
+    return element(
+      "li",
+      {},
+      `${key}: ${blocker ? GROUPS[/** @type {"running"} */ (blocker.group)].toLowerCase() : "not taken on"}`,
+      further,
+    );
   });
   return items.length ? element("ul", { class: "chain" }, ...items) : null;
 }
@@ -102,18 +113,34 @@ async function drawBoard() {
   const all = new Map(lines.map((line) => [line.key, line]));
   const calls = lines.filter((line) => line.group === "needs_you").length;
   document.title = calls ? `(${calls}) Downbeat` : "Downbeat";
-  byId("summary").textContent = `${board.agents} of ${board.max_agents} agents at work  ·  ${board.projects.length} project${board.projects.length === 1 ? "" : "s"}`;
+  byId("summary").textContent =
+    `${board.agents} of ${board.max_agents} agents at work  ·  ${board.projects.length} project${board.projects.length === 1 ? "" : "s"}`;
   const paused = board.paused.length ? [`Paused: ${board.paused.join(", ")}`] : [];
-  show("problems", [...board.problems, ...paused].map((text) => element("p", {}, `⚠️ ${text}`)));
+  show(
+    "problems",
+    [...board.problems, ...paused].map((text) => element("p", {}, `⚠️ ${text}`)),
+  );
   const groups = Object.entries(GROUPS).flatMap(([group, title]) => {
     const own = lines.filter((line) => line.group === group);
-    const more = own.length > MOST_IN_A_GROUP ? [element("p", { class: "faint" }, `and ${own.length - MOST_IN_A_GROUP} more`)] : [];
+    const more =
+      own.length > MOST_IN_A_GROUP
+        ? [element("p", { class: "faint" }, `and ${own.length - MOST_IN_A_GROUP} more`)]
+        : [];
     const shown = own.slice(0, MOST_IN_A_GROUP).map((line) => issue(line, all, board.now));
     return own.length ? [element("h2", {}, `${title} (${own.length})`), ...shown, ...more] : [];
   });
-  show("groups", lines.length ? groups : [element("p", {}, "Nothing is under way. Move an issue to Todo to start an agent.")]);
+  show(
+    "groups",
+    lines.length ? groups : [element("p", {}, "Nothing is under way. Move an issue to Todo to start an agent.")],
+  );
   const quotas = Object.entries(board.quota_left).map(([service, left]) =>
-    element("label", { class: "quota" }, service, element("meter", { max: "100", low: "25", optimum: "100", value: left }), `${left}%`),
+    element(
+      "label",
+      { class: "quota" },
+      service,
+      element("meter", { max: "100", low: "25", optimum: "100", value: left }),
+      `${left}%`,
+    ),
   );
   show("figures", [...charts(days), ...(quotas.length ? [element("h2", {}, "Quota left"), ...quotas] : [])]);
 }
@@ -122,8 +149,15 @@ async function drawBoard() {
 function entry(it) {
   const body = element(["ran", "saw", "called", "edited"].includes(it.kind) ? "pre" : "div", {}, it.text);
   const isLong = it.text.length > 500 || it.text.split("\n").length > 8;
-  const folded = isLong ? element("details", {}, element("summary", {}, it.text.slice(0, 200).replace(/\s+/g, " ")), body) : body;
-  return element("div", { class: "entry" }, element("span", { class: "faint" }, `${clock(it.at)} ${it.role} ${it.kind}`), folded);
+  const folded = isLong
+    ? element("details", {}, element("summary", {}, it.text.slice(0, 200).replace(/\s+/g, " ")), body)
+    : body;
+  return element(
+    "div",
+    { class: "entry" },
+    element("span", { class: "faint" }, `${clock(it.at)} ${it.role} ${it.kind}`),
+    folded,
+  );
 }
 
 /** The issue that is open, and where its transcript goes on. */

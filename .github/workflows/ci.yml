@@ -1,0 +1,34 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      DOWNBEAT_LINEAR_SCHEMA: /tmp/linear.graphql
+    steps:
+      - uses: actions/checkout@v4
+      - uses: Swatinem/rust-cache@v2
+      - name: Let Codex's sandbox make namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Fetch Linear's published schema
+        run: gh api repos/linear/linear/contents/packages/sdk/src/schema.graphql -H 'Accept:application/vnd.github.raw' > "$DOWNBEAT_LINEAR_SCHEMA"
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - run: .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --locked
