@@ -41,7 +41,7 @@ fn the_schema_is_current_and_the_example_has_each_of_its_keys() {
     let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
     let keys = tables.filter_map(|table| table["properties"].as_object()).flat_map(|properties| properties.keys());
     let is_shown = |key: &&String| [" =", "]", "."].iter().any(|end| example.contains(&format!("{key}{end}")));
-    assert_eq!(Vec::from_iter(keys.filter(|key| !is_shown(key))), [&String::new(); 0]);
+    assert_eq!(Vec::from_iter(keys.filter(|key| !is_shown(key))), [""; 0]);
 }
 
 #[test]
