@@ -24,6 +24,8 @@ use tokio::{
 };
 
 pub const MARKER: &str = "DOWNBEAT_RUN";
+/// How `ssh`, and `downbeat in-pod` after it, exit if the connection fails.
+pub const UNREACHABLE: i32 = 255;
 /// How much of the end of a program's output is kept.
 const KEPT_OUTPUT: usize = 64 << 10;
 
@@ -86,8 +88,8 @@ impl Family {
         self
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.env.keys().filter_map(|name| name.to_str())
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str().unwrap_or_default())))
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -44,9 +44,10 @@ pub async fn status(place: &Place, as_json: bool) -> miette::Result<()> {
         for issue in own {
             let since =
                 issue.since.map_or(String::new(), |since| format!("  ·  {}", span(board.now.duration_since(since))));
+            let host = issue.host.as_ref().map_or(String::new(), |host| format!(" on {host}"));
             let step = issue.step.as_ref().map_or(String::new(), |step| format!(": {step}"));
             say(&format!(
-                "  {:width$}  {}  ·  {}{since}\n  {:width$}  {}{step}",
+                "  {:width$}  {}  ·  {}{host}{since}\n  {:width$}  {}{step}",
                 issue.key,
                 line(&issue.title, 60),
                 issue.project,

@@ -81,6 +81,9 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         script: String,
     },
+    /// Run a script in a pod, as `ssh` does on a host
+    #[command(hide = true)]
+    InPod { namespace: String, pod: String, script: String },
     /// Stand in for `codex app-server`
     #[command(hide = true)]
     StandInCodex {
@@ -99,7 +102,7 @@ enum Workflow {
 
 pub fn main() -> miette::Result<ExitCode> {
     if crate::campaign::is_called_by_name()
-        && std::env::args_os().nth(1).is_none_or(|word| word != "reap" && word != "in-cell")
+        && std::env::args_os().nth(1).is_none_or(|word| !["reap", "in-cell", "in-pod"].iter().any(|own| word == *own))
     {
         return Ok(campaign::main(parse()));
     }
@@ -133,6 +136,10 @@ pub fn main() -> miette::Result<ExitCode> {
         Command::InCell { cell, script } => {
             let code = block_on(async { crate::workspace::run_in_cell(&cell, &script).await.into_diagnostic() })?;
             return Ok(u8::try_from(code).unwrap_or(1).into());
+        }
+        Command::InPod { namespace, pod, script } => {
+            let ended = block_on(async { Ok(crate::workspace::run_in_pod(&namespace, &pod, &script).await) })?;
+            return Ok(ended.inspect_err(|why| eprintln!("{why}")).unwrap_or(crate::process::UNREACHABLE as u8).into());
         }
         Command::StandInCodex { resume, .. } if !resume.is_empty() => {
             say(&resume.join(" "));

@@ -5,7 +5,7 @@ mod profile;
 mod thread;
 
 pub use events::{Event, Request};
-pub use profile::{Profile, codex_home};
+pub use profile::{Profile, codex_home, secret_places};
 pub use thread::{Input, Model, ThreadOptions};
 
 use crate::{
@@ -28,9 +28,19 @@ const MAX_LINE: usize = 64 << 20;
 /// A cold start may have to unpack or fetch Codex first.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// What is different about the machine that Codex runs on.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Reach {
+    /// It cannot read our files.
+    pub is_remote: bool,
+    /// If not, something around it has to confine it.
+    pub has_sandbox: bool,
+}
+
 /// One Codex process. Dropping it ends the process.
 pub struct Codex {
     pub version: Option<String>,
+    reach: Reach,
     stdin: ChildStdin,
     stdout: FramedRead<ChildStdout, LinesCodec>,
     stderr: Tail,
@@ -47,12 +57,13 @@ pub struct Codex {
 }
 
 impl Codex {
-    pub async fn connect(mut child: Child, read_timeout: Duration) -> Outcome<Self> {
+    pub async fn connect(mut child: Child, reach: Reach, read_timeout: Duration) -> Outcome<Self> {
         let (Some(stdin), Some(stdout)) = (child.0.stdin.take(), child.0.stdout.take()) else {
             return Err(Failure::Passing("Codex was started without pipes.".into()));
         };
         let mut codex = Self {
             version: None,
+            reach,
             stdin,
             stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE)),
             stderr: Tail::of(child.0.stderr.take()),
@@ -99,6 +110,9 @@ impl Codex {
             Some(126 | 127) => format!(
                 "Codex could not be started. Install it with `npm install -g @openai/codex`, or set `codex.command`.\n{printed}"
             ),
+            Some(crate::process::UNREACHABLE) | None if self.reach.is_remote => {
+                format!("The connection was dropped.\n{printed}")
+            }
             _ => format!("Codex exited unexpectedly.\n{printed}"),
         })
     }
@@ -158,7 +172,7 @@ impl Codex {
         const KEEP_TAIL: &str = r#"log=$(mktemp) || exit; script=$1; shift; sh -c "$script" sh "$@" >"$log" 2>&1 </dev/null; code=$?; tail -c 60000 "$log"; rm -f "$log"; exit $code"#;
         let command: Vec<&str> =
             ["sh", "-c", KEEP_TAIL, "sh", script].into_iter().chain(arguments.iter().copied()).collect();
-        let mut params = exec_params(&command, folder, hidden);
+        let mut params = self.exec_params(&command, folder, hidden);
         params["timeoutMs"] = (limit.as_millis() as u64).into();
         let done = self.call_within("command/exec", params, limit + START_TIMEOUT).await?;
         let printed = |stream: &str| done[stream].as_str().unwrap_or_default().to_owned();
@@ -168,7 +182,7 @@ impl Codex {
 
     /// As `exec`, with no limit of time, and printing the output as it comes. Returns the exit code.
     pub async fn stream(&mut self, script: &str, folder: &Path, hidden: &[String]) -> Outcome<i32> {
-        let mut params = exec_params(&["sh", "-c", "exec sh -c \"$0\" 2>&1 </dev/null", script], folder, hidden);
+        let mut params = self.exec_params(&["sh", "-c", "exec sh -c \"$0\" 2>&1 </dev/null", script], folder, hidden);
         self.last_id += 1;
         params["processId"] = self.last_id.to_string().into();
         ["streamStdoutStderr", "disableOutputCap", "disableTimeout"]
@@ -196,13 +210,13 @@ impl Codex {
         drop(stdin);
         let _too_slow = timeout(Duration::from_secs(2), async { tokio::join!(child.0.wait(), stdout.count()) }).await;
     }
-}
 
-fn exec_params(command: &[&str], folder: &Path, hidden: &[String]) -> Value {
-    json!({
-        "command": command,
-        "cwd": folder.to_string_lossy(),
-        "env": Value::from_iter(hidden.iter().map(|name| (name, Value::Null))),
-        "permissionProfile": profile::OWN,
-    })
+    fn exec_params(&self, command: &[&str], folder: &Path, hidden: &[String]) -> Value {
+        json!({
+            "command": command,
+            "cwd": folder.to_string_lossy(),
+            "env": Value::from_iter(hidden.iter().map(|name| (name, Value::Null))),
+            "permissionProfile": if self.reach.has_sandbox { profile::OWN } else { ":danger-full-access" },
+        })
+    }
 }

@@ -67,9 +67,11 @@ pub struct Profile {
     /// Kept from being written, even inside the temporary folder.
     pub readable: Vec<PathBuf>,
     pub denied: Vec<PathBuf>,
-    /// Docker's socket is as good as root. A denial holds even for an approved command.
-    pub allows_docker: bool,
-    pub allows_ssh_agent: bool,
+    /// What exists of the [`secret_places`].
+    pub secrets: Vec<PathBuf>,
+    pub codex_home: PathBuf,
+    /// Protecting what is not there would keep an agent from making its own clone.
+    pub protected: Vec<&'static str>,
     /// Set for commands, but not for Codex itself, which runs outside the sandbox.
     pub env: Vec<(String, String)>,
 }
@@ -100,7 +102,8 @@ impl Profile {
         let mut rule =
             |paths: &[PathBuf], access: &str| files.extend(paths.iter().map(|path| (key(path), access.into())));
         rule(&self.readable, "read");
-        rule(&self.secrets(), "deny");
+        rule(&self.secrets, "deny");
+        rule(&CODEX_PRIVATE.map(|name| self.codex_home.join(name)), "deny");
         // Beneath a denied folder Codex ignores "read", so the folder that holds the workspace must stay open.
         let denied = self.denied.iter().filter(|folder| !read_only || !self.workspace.starts_with(folder));
         rule(&denied.cloned().collect::<Vec<_>>(), "deny");
@@ -109,32 +112,36 @@ impl Profile {
             rule(std::slice::from_ref(&self.workspace), "write");
             // Codex protects these by default, which breaks a commit, and a merge that touches them.
             let mut inside = toml::toml! { ".git" = "write" ".codex" = "write" ".agents" = "write" };
-            // Protecting what is not there would keep an agent from making its own clone.
-            let present = [".git/hooks", ".git/config"].into_iter().filter(|path| self.workspace.join(path).exists());
-            inside.extend(present.map(|path| (path.into(), "read".into())));
+            inside.extend(self.protected.iter().map(|path| (path.to_string(), "read".into())));
             files.insert(":workspace_roots".into(), inside.into());
         }
         let base = if read_only { ":read-only" } else { ":workspace" };
         toml::toml! { extends = base filesystem = files network = { enabled = network } }.into()
     }
+}
 
-    fn secrets(&self) -> Vec<PathBuf> {
-        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let under = |folder: Option<PathBuf>, names: &[&str]| {
-            folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect::<Vec<_>>()
-        };
-        let mut present =
-            [under(std::env::home_dir(), &CREDENTIALS), under(variable("XDG_RUNTIME_DIR"), &SESSION_SOCKETS)].concat();
-        present.extend(variable("SSH_AUTH_SOCK").filter(|_| !self.allows_ssh_agent));
-        if !self.allows_docker {
-            present.extend(under(Some("/var/run".into()), &["docker.sock"]));
-            present.extend(under(variable("XDG_RUNTIME_DIR"), &["docker.sock", "podman"]));
-        }
-        // Each rule is a mount, which a link cannot be, and which slows every command a little.
-        let present = present.iter().filter_map(|path| path.canonicalize().ok());
-        let codex_home = codex_home();
-        present.chain(under(Some(codex_home.canonicalize().unwrap_or(codex_home)), &CODEX_PRIVATE)).collect()
+/// Where a machine with those variables may keep credentials.
+pub fn secret_places(
+    variable: impl Fn(&str) -> Option<PathBuf>,
+    allows_docker: bool,
+    allows_ssh_agent: bool,
+) -> Vec<PathBuf> {
+    let variable = |name| variable(name).filter(|path| path.is_absolute());
+    let under = |folder: Option<PathBuf>, names: &[&str]| {
+        folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect::<Vec<_>>()
+    };
+    let mut places =
+        [under(variable("HOME"), &CREDENTIALS), under(variable("XDG_RUNTIME_DIR"), &SESSION_SOCKETS)].concat();
+    places.extend(variable("SSH_AUTH_SOCK").filter(|_| !allows_ssh_agent));
+    places.extend(variable("KUBECONFIG").iter().flat_map(std::env::split_paths));
+    // In a pod: its own rights, and the Secret with Codex's login.
+    places.extend(["/var/run/secrets/kubernetes.io".into(), "/login".into()]);
+    // Docker's socket is as good as root. A denial holds even for an approved command.
+    if !allows_docker {
+        places.extend(under(Some("/var/run".into()), &["docker.sock"]));
+        places.extend(under(variable("XDG_RUNTIME_DIR"), &["docker.sock", "podman"]));
     }
+    places
 }
 
 fn key(path: &Path) -> String {

@@ -2,6 +2,7 @@
 
 use super::{Codex, START_TIMEOUT, profile};
 use crate::model::*;
+use base64::prelude::*;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -52,7 +53,8 @@ impl Codex {
         if let Some(effort) = options.model.effort {
             params["config"]["model_reasoning_effort"] = effort.into();
         }
-        if options.full_access {
+        let has_full_access = options.full_access || !self.reach.has_sandbox;
+        if has_full_access {
             params["sandbox"] = "danger-full-access".into();
         }
         let mut opened = None;
@@ -73,7 +75,7 @@ impl Codex {
             Some(opened) => opened,
             None => self.call_within("thread/start", params, START_TIMEOUT).await?,
         };
-        if !options.full_access && opened["activePermissionProfile"]["id"] != profile::AGENT {
+        if !has_full_access && opened["activePermissionProfile"]["id"] != profile::AGENT {
             return Err(Failure::Refused(
                 "Codex did not apply Downbeat's sandbox profile. Upgrade Codex, and take any sandbox flag out of `codex.command`.".into(),
             ));
@@ -83,7 +85,14 @@ impl Codex {
     }
 
     fn turn_params(&self, input: &Input) -> Value {
-        let images = input.images.iter().map(|path| json!({"type": "localImage", "path": path.to_string_lossy()}));
+        let image = |path: &PathBuf| match self.reach.is_remote {
+            false => Some(json!({"type": "localImage", "path": path.to_string_lossy()})),
+            true => {
+                let (kind, content) = (mime_guess::from_path(path).first()?, std::fs::read(path).ok()?);
+                Some(json!({"type": "image", "url": format!("data:{kind};base64,{}", BASE64_STANDARD.encode(content))}))
+            }
+        };
+        let images = input.images.iter().filter_map(image);
         let parts: Vec<Value> = [json!({"type": "text", "text": input.text})].into_iter().chain(images).collect();
         json!({"threadId": self.thread, "input": parts, "clientUserMessageId": input.id})
     }

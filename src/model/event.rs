@@ -89,6 +89,8 @@ pub struct Reply {
 #[derive(Debug, Clone, PartialEq)]
 pub enum AgentEvent {
     /// The issue has been read once more and still wants an agent.
+    /// Its host is not ready, for this reason.
+    HeldUp(String),
     Launched {
         workspace: PathBuf,
         branch: String,

@@ -172,6 +172,8 @@ pub struct Work {
     pub take: u32,
     pub branch: Option<String>,
     pub workspace: Option<PathBuf>,
+    /// The host of the last run, and of the workspace if there is one. `None` is this machine.
+    pub host: Option<String>,
     pub thread: Option<Thread>,
     /// Symphony's count of retries and continuations; 0 on a first run.
     pub attempt: u32,

@@ -111,7 +111,7 @@ impl Step<'_> {
 
     pub(super) fn cleared(&mut self, saved: Option<String>, unblocked: Vec<Related>) {
         self.task.hold = None;
-        self.task.work.workspace = None;
+        (self.task.work.workspace, self.task.work.host) = (None, None);
         self.task.work.thread = None;
         match self.task.phase {
             Phase::StartingOver { .. } => self.start_afresh(saved),

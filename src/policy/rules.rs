@@ -17,6 +17,9 @@ pub struct Rules {
     pub assignee: Option<String>,
     pub max_agents: Option<usize>,
     pub max_agents_by_state: Vec<(String, usize)>,
+    /// With none, agents run on this machine.
+    pub hosts: Vec<String>,
+    pub max_agents_per_host: Option<usize>,
     pub max_turns: u32,
     pub max_backoff: SignedDuration,
     pub brakes: Brakes,

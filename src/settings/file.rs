@@ -29,6 +29,8 @@ pub(super) struct ConfigFile {
     pub github: ServiceFile,
     pub codex: CodexFile,
     pub dashboard: DashboardFile,
+    /// Where agents run, if not on this machine.
+    pub worker: super::worker::WorkerFile,
     /// Over all projects, from local midnight.
     pub daily_budget: BudgetFile,
     /// What each stage is called in Linear.
@@ -122,6 +124,7 @@ pub(super) struct ProjectFile {
     pub linear_key_env: Option<String>,
     /// The variable that holds this project's GitHub token.
     pub github_token_env: Option<String>,
+    pub worker: super::worker::WorkerFile,
     pub states: StatesFile,
     pub risk: RiskFile,
     pub roles: Roles,

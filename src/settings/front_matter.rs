@@ -118,6 +118,7 @@ pub(super) struct SandboxPolicy {
 #[serde(default)]
 pub(super) struct Worker {
     pub ssh_hosts: Option<Vec<String>>,
+    pub max_concurrent_agents_per_host: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Default, Deserialize)]

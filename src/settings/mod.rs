@@ -11,12 +11,14 @@ mod project;
 mod roles;
 #[cfg(test)]
 mod tests;
+mod worker;
 mod workflow;
 
 pub use environment::Environment;
 pub use file::{CommandFile, HookFile};
 pub use links::{Remote, channel_id, issue_key, project_slug};
 pub use project::{Credential, Origin, ProjectSettings};
+pub use worker::{Cluster, KUBERNETES, Worker};
 pub use workflow::{Access, BUILT_IN, Briefing, Workflow};
 
 use file::{ConfigFile, ProjectFile};

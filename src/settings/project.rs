@@ -31,6 +31,7 @@ pub struct ProjectSettings {
     pub remote: Option<Remote>,
     pub base_branch: Option<String>,
     pub workspace_root: PathBuf,
+    pub worker: super::Worker,
     pub instructions: Vec<String>,
     pub setup: Option<String>,
     /// Each file's place in the workspace, and where it comes from.
@@ -127,6 +128,9 @@ impl Settings {
             rules.names = StateNames { todo, in_progress, done, ..StateNames::default() };
             (rules.life_cycle, rules.source_name, rules.assignee) = (LifeCycle::Landing, "the campaign", None);
         }
+        let worker = self.worker(self.layered(name, "worker")?, &workflow, root.as_deref())?;
+        (rules.hosts, rules.max_agents_per_host) = (worker.hosts.clone(), worker.max_agents_per_host);
+        let root = root.filter(|_| worker.hosts.is_empty());
         rules.repo = remote.as_ref().map(|remote| remote.repo.clone());
         rules.hooks = hooks.iter().map(|(name, hook)| (name.clone(), hook.status.clone())).collect();
         Ok(ProjectSettings {
@@ -143,6 +147,7 @@ impl Settings {
             setup: file.setup.clone(),
             copy: self.copies(&file.copy).map_err(|problem| wrong("copy", &problem))?,
             roles,
+            worker,
             hints: hints(name, &workflow, &pass_env),
             pass_env,
             hooks,
@@ -255,6 +260,8 @@ impl Settings {
                 .or_else(|| self.environment.get("LINEAR_ASSIGNEE")),
             max_agents: file.max_agents.or(agent.max_concurrent_agents).map(usize::from),
             max_agents_by_state: by_state.map(|(state, most)| (state.clone(), most.get())).collect(),
+            hosts: Vec::new(),
+            max_agents_per_host: None,
             max_turns: agent.max_turns.map_or(20, u32::from),
             max_backoff: SignedDuration::from_millis(agent.max_retry_backoff_ms.map_or(300_000, u32::from).into()),
             brakes: self.brakes(self.layered(name, "brakes")?),
@@ -337,12 +344,6 @@ fn refuse_unsupported(workflow: &Workflow) -> miette::Result<()> {
     let (path, front) = (workflow.path.display(), &workflow.front);
     if let Some(kind) = front.tracker.kind.as_ref().filter(|kind| !kind.trim().eq_ignore_ascii_case("linear")) {
         return Err(miette!("{path}: `tracker.kind` is “{kind}”, but Downbeat works with `linear` only."));
-    }
-    // Running here instead would put the agent on a machine that the user did not choose.
-    if front.worker.ssh_hosts.as_ref().is_some_and(|hosts| !hosts.is_empty()) {
-        return Err(miette!(
-            "{path}: `worker.ssh_hosts` is not supported. Remove it to run the agents on this machine."
-        ));
     }
     Ok(())
 }

@@ -15,10 +15,12 @@ use crate::{
     workspace::{Folders, Mirror, Mirrors, Site},
 };
 use futures_util::StreamExt;
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc, time::Duration};
 
 /// Older ones lack the sandbox profiles that Downbeat uses, or were never tried.
 const TESTED_CODEX: [u32; 2] = [0, 177];
+
+const HOST_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grade {
@@ -141,9 +143,16 @@ impl Doctor<'_> {
         let family = self.family.clone().with_env(settings.pass_env.clone());
         let site = Arc::new(Site { settings, folders: self.folders.clone(), secrets, mirror, family });
         let mut chapters = Vec::from_iter(token);
-        if self.is_first(format!("{:?}", site.settings.workflow.codex)) {
-            chapters.push((format!("Codex, as {name} starts it"), codex(&site).await));
-        }
+        let hosts = &site.settings.rules.hosts;
+        let hosts = hosts.iter().map(|host| Some(&**host)).chain(hosts.is_empty().then_some(None));
+        let hosts = hosts.filter(|host| self.is_first(format!("{host:?} {:?}", site.settings.workflow.codex)));
+        let chapter = async |host: Option<&str>| {
+            (
+                format!("Codex{}, as {name} starts it", host.map_or(String::new(), |host| format!(" on {host}"))),
+                codex(&site, host).await,
+            )
+        };
+        chapters.extend(futures_util::future::join_all(hosts.map(chapter)).await);
         if rehearse {
             own.extend(rehearsal::rehearse(&site).await);
         }
@@ -242,10 +251,18 @@ impl Doctor<'_> {
     }
 }
 
-async fn codex(site: &Arc<Site>) -> Vec<(Grade, String)> {
-    let (version, is_signed_in) = match supervisor::rehearse(site).await {
-        Ok(found) => found,
-        Err(failure) => return vec![(Grade::Wrong, failure.to_string())],
+async fn codex(site: &Arc<Site>, host: Option<&str>) -> Vec<(Grade, String)> {
+    let (held_up, why) = tokio::sync::watch::channel(String::from("It does not answer"));
+    let waiting = |why| _ = held_up.send(why);
+    let tried = tokio::time::timeout(HOST_PATIENCE, supervisor::rehearse(site, host, &waiting)).await;
+    let supervisor::Rehearsal { version, is_signed_in, has_sandbox } = match tried {
+        Ok(Ok(found)) => found,
+        Ok(Err(failure)) => return vec![(Grade::Wrong, failure.to_string())],
+        Err(_) => {
+            // Its pod is deleted in the background.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            return vec![(Grade::Wrong, format!("After {} s: {}", HOST_PATIENCE.as_secs(), *why.borrow()))];
+        }
     };
     let version = version.unwrap_or("unknown".into());
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
@@ -258,7 +275,13 @@ async fn codex(site: &Arc<Site>) -> Vec<(Grade, String)> {
         } else {
             (Grade::Fine, format!("Version {version}"))
         },
-        (Grade::Fine, "It starts a thread, and its sandbox works".into()),
+        match has_sandbox {
+            true => (Grade::Fine, "It starts a thread, and its sandbox works".into()),
+            false => (
+                Grade::Doubtful,
+                "It starts a thread with no sandbox of its own, so agents there can read its login".into(),
+            ),
+        },
         if is_signed_in {
             (Grade::Fine, "It is signed in".into())
         } else {

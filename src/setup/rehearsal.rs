@@ -4,7 +4,7 @@ use super::doctor::{Grade, graded};
 use crate::{
     model::*,
     process,
-    workspace::{Bench, Site, Workspace},
+    workspace::{Bench, Purpose, Site, Wanted, Workspace},
 };
 use std::{
     sync::Arc,
@@ -27,8 +27,8 @@ async fn steps(site: &Arc<Site>, found: &mut Vec<(Grade, String)>) -> Outcome {
     if let Some((mirror, _)) = &site.mirror {
         mirror.fetch().await?;
     }
-    let workspace =
-        Workspace::of(site, &Task { issue: Issue { key: "doctor".into(), ..Issue::default() }, ..Task::default() })?;
+    let host = site.settings.rules.hosts.first().map(String::as_str);
+    let workspace = Workspace::enter(site, host, Wanted::Scratch(Purpose::Work), &drop).await?;
     let hint = |why| {
         Failure::Refused(format!("A workspace cannot be made. See `setup`, `copy` and the workflow's hooks. {why}"))
     };
@@ -41,11 +41,13 @@ async fn steps(site: &Arc<Site>, found: &mut Vec<(Grade, String)>) -> Outcome {
     let commit = sandbox.build("! test -e .git/HEAD || git commit -q --allow-empty -m 'chore: rehearse'").await;
     found.push(graded(commit?.success("A commit in the sandbox").map(|_| "An agent can commit")));
     sandbox.close().await;
+    workspace.close().await;
     for (name, command) in &site.settings.rules.gate.checks {
-        let (began, bench) = (Instant::now(), Bench::new(site, branch, None, command, true).await?);
+        let (began, bench) = (Instant::now(), Bench::new(site, host, (branch, None), command, true).await?);
         let mut job = site.family.command(&bench.via[0]);
-        job.args(&bench.via[1..]).arg(command).current_dir(&bench.workspace.path);
+        job.args(&bench.via[1..]).arg(command).current_dir(bench.folder());
         let ran = process::run(&mut job, "", Duration::from_secs(3600)).await?;
+        bench.workspace.close().await;
         let what = format!(
             "No work could pass the check “{name}”. Mend it, or see `setup` and `unsandboxed`. On the base, `{command}`"
         );

@@ -3,7 +3,7 @@
 use super::hub::Hub;
 use crate::{
     model::*,
-    workspace::{Launch, Workspace},
+    workspace::{Launch, Wanted, Workspace},
 };
 use std::{fs::File, sync::Arc, time::Duration};
 
@@ -16,12 +16,17 @@ impl Hub {
         };
         if task.work.thread.is_none() || task.work.workspace.is_none() {
             return refuse(format!("No agent has worked on {0} yet. `downbeat why {0}` says why.", task.issue.key));
+        } else if task.work.host.as_deref() == Some(crate::settings::KUBERNETES) {
+            return refuse("An issue in Kubernetes cannot be attached to. A reply in its thread steers it.".into());
         }
         self.tell(task.id(), Event::Attached(true))?;
         self.until(task.id(), |task| task.run.is_none()).await;
         let (task, project) = self.task(task.id())?;
         let thread = task.work.thread.as_ref().map_or("", |thread| &thread.id);
-        Workspace::of(&project.site, &task)?.hands_on(thread)
+        Workspace::enter(&project.site, task.work.host.as_deref(), Wanted::Own(&task), &drop)
+            .await?
+            .hands_on(thread)
+            .await
     }
 }
 

@@ -23,9 +23,9 @@ pub(super) async fn dispatch(hub: Arc<Hub>) -> Outcome {
                 )
             }),
         );
-        for id in hub.survey(|views| policy::pick(views, slots)) {
+        for (id, host) in hub.survey(|views| policy::pick(views, slots)) {
             let (_, project) = hub.task(&id)?;
-            hub.decide(&id, project.rules(), Along::Nothing, |step| step.take_slot())?;
+            hub.decide(&id, project.rules(), Along::Nothing, |step| step.take_slot(host))?;
             hub.runs.spawn_local(run::run(hub.clone(), project, id));
         }
         hub.wait(&mut changes, None, Duration::from_secs(if in_outage { 2 } else { 30 })).await;

@@ -31,7 +31,7 @@ pub use hub::{Hub, secrets};
 pub use opening::{check_states, mirror};
 use std::{fs::File, io::Write, panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
-pub use workshop::rehearse;
+pub use workshop::{Rehearsal, rehearse};
 
 /// How long the logs of checks are kept.
 const JOB_DAYS: u16 = 14;
@@ -79,7 +79,7 @@ async fn with_hub<T>(
     let family = ancestors.branch();
     let _guard = family.guard()?;
 
-    let opening = Hub::open(settings, folders, family, Box::new(workshop::ThisMachine), stop.clone());
+    let opening = Hub::open(settings, folders, family, Box::new(workshop::Machines), stop.clone());
     let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(None) };
     hub.keep("the hold on sleep".into(), awake::keep_awake);
     let result = stop.run_until_cancelled(work(&hub)).await.transpose();

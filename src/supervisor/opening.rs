@@ -57,7 +57,12 @@ pub(super) async fn open(hub: &Arc<Hub>, name: &str) -> Outcome<Project> {
         .without(|name, value| secrets.hides(&hub.settings(), name, value))
         .with_env(settings.pass_env.clone());
     let site = Arc::new(Site { settings, folders: hub.folders.clone(), secrets, mirror, family });
-    let rehearsed = hub.shared().rehearsed.entry(format!("{:?}", site.settings.workflow.codex)).or_default().clone();
+    let rehearsed = hub
+        .shared()
+        .rehearsed
+        .entry(format!("{:?} {:?}", site.settings.workflow.codex, site.settings.rules.hosts))
+        .or_default()
+        .clone();
     rehearsed
         .get_or_try_init(|| hub.workshop.rehearse(&site))
         .await

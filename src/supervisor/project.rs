@@ -104,21 +104,34 @@ async fn reload(hub: &Arc<Hub>, name: &str) -> Outcome {
 
 /// Clears away workspaces, such as Symphony's, whose issues were finished while nothing ran.
 async fn clear_leftovers(hub: Arc<Hub>, project: Arc<Project>) -> Outcome {
-    for entry in project.site.root()?.read_dir().into_iter().flatten().flatten() {
-        let (key, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        if key.starts_with('.')
+    let hosts = &project.rules().hosts;
+    for host in hosts.iter().map(|host| Some(&**host)).chain(hosts.is_empty().then_some(None)) {
+        clear_host(&hub, &project, host)
+            .await
+            .unwrap_or_else(|failure| tracing::warn!(project = project.rules().project, "{failure}"));
+    }
+    Ok(())
+}
+
+async fn clear_host(hub: &Hub, project: &Project, host: Option<&str>) -> Outcome {
+    for path in hub.workshop.workspaces(&project.site, host).await? {
+        let key = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if project.source.linear().is_none()
             || hub.store.tasks().iter().any(|task| task.issue.key == key || task.work.workspace.as_ref() == Some(&path))
         {
             continue;
         }
-        let found =
-            project.linear()?.tracker.linear.find(&key).await.inspect_err(|failure| tracing::warn!("{failure}"))?;
+        let found = project.linear()?.tracker.linear.find(&key).await?;
         let is_over = |issue: &Issue| {
             issue.project.as_ref() == Some(&project.rules().source)
                 && project.rules().stage(&issue.state) == Stage::Finished
         };
         if let Some(issue) = found.filter(is_over) {
-            let task = Task { issue, work: Work { workspace: Some(path), ..Work::default() }, ..Task::default() };
+            let task = Task {
+                issue,
+                work: Work { workspace: Some(path), host: host.map(String::from), ..Work::default() },
+                ..Task::default()
+            };
             match hub.workshop.retire(&project.site, &task).await {
                 Ok(saved) => tracing::info!(issue = key, "Removed the workspace. {}", saved.unwrap_or_default()),
                 Err(failure) => tracing::warn!(issue = key, "{failure}"),

@@ -8,7 +8,7 @@ use crate::{
     model::*,
     policy::Stage,
     store::{Along, Draft, Part, Shown, TASK_RETENTION},
-    workspace::Workspace,
+    workspace::folder_name,
 };
 
 pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
@@ -46,10 +46,10 @@ pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
             let obey = |draft: &mut Draft| draft.effects.extend((!is_done).then(|| Effect::Obey(heard.clone())));
             store.update(None, Along::Once(&heard.key), hub.now(), obey)?;
         }
-        let workspace = Workspace::of(&project.site, &Task { issue: issue.clone(), ..Task::default() })?;
+        let has_workspace = project.settings().workspace_root.join(folder_name(&issue.key)).is_dir();
         hub.decide(&id, rules, Along::Nothing, |step| {
             step.admit(issue);
-            step.task.ours |= workspace.is_ready();
+            step.task.ours |= has_workspace;
         })?;
     }
     store.set(&searched, &true)

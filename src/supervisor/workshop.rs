@@ -8,10 +8,10 @@ use crate::{
     codex::ThreadOptions,
     model::*,
     settings::Access,
-    workspace::{Mirror, Sandbox, Site, Workspace},
+    workspace::{Mirror, Purpose, Sandbox, Site, Waiting, Wanted, Workspace},
 };
 use async_trait::async_trait;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 #[async_trait(?Send)]
 pub(super) trait Workshop: Send + Sync {
@@ -30,20 +30,22 @@ pub(super) trait Workshop: Send + Sync {
         command: &str,
     ) -> Outcome<JobEnd>;
     async fn push(&self, mirror: &Mirror, task: &Task, commit: &str, branch: &str) -> Outcome;
+    async fn workspaces(&self, site: &Arc<Site>, host: Option<&str>) -> Outcome<Vec<PathBuf>>;
     /// Removes the workspace, and returns how to get back what had not been pushed.
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>>;
 }
 
-pub(super) struct ThisMachine;
+pub(super) struct Machines;
 
 fn pushed(task: &Task) -> Option<&str> {
     task.work.pushed.as_ref().map(|(commit, _)| commit.as_str())
 }
 
 #[async_trait(?Send)]
-impl Workshop for ThisMachine {
+impl Workshop for Machines {
     async fn rehearse(&self, site: &Arc<Site>) -> Outcome {
-        rehearse(site).await.map(drop)
+        // A host that is down holds up its own issues, and no more.
+        if site.settings.rules.hosts.is_empty() { rehearse(site, None, &drop).await.map(drop) } else { Ok(()) }
     }
 
     async fn attend(&self, hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
@@ -66,19 +68,40 @@ impl Workshop for ThisMachine {
         mirror.push(commit, branch, pushed(task)).await
     }
 
+    async fn workspaces(&self, site: &Arc<Site>, host: Option<&str>) -> Outcome<Vec<PathBuf>> {
+        site.workspaces(host).await
+    }
+
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>> {
-        Workspace::of(site, task)?.retire(&task.issue.key, pushed(task)).await
+        // An SSH host that was never reached has nothing. A pod that never started may have a volume.
+        let is_bound = task.work.workspace.is_some() || site.settings.worker.cluster.is_some();
+        let host = task.work.host.as_deref().filter(|_| is_bound);
+        Workspace::enter(site, host, Wanted::Own(task), &drop).await?.retire(&task.issue.key, pushed(task)).await
     }
 }
 
-/// Returns Codex's version, and whether it is signed in.
-pub async fn rehearse(site: &Arc<Site>) -> Outcome<(Option<String>, bool)> {
-    let (workspace, _folder) = Workspace::scratch(site)?;
-    let codex = &site.settings.workflow.codex;
-    let mut sandbox = Sandbox::start(&workspace).await?;
+pub struct Rehearsal {
+    pub version: Option<String>,
+    pub is_signed_in: bool,
+    pub has_sandbox: bool,
+}
+
+pub async fn rehearse(site: &Arc<Site>, host: Option<&str>, waiting: Waiting<'_>) -> Outcome<Rehearsal> {
+    let workspace = Workspace::enter(site, host, Wanted::Scratch(Purpose::Work), waiting).await?;
+    let found = try_codex(&workspace).await;
+    workspace.close().await;
+    found
+}
+
+async fn try_codex(workspace: &Workspace) -> Outcome<Rehearsal> {
+    let codex = &workspace.site.settings.workflow.codex;
+    let mut sandbox = Sandbox::start(workspace).await?;
     let full_access = codex.access == Access::Full;
     if !full_access {
-        sandbox.build("true").await?.success("Codex's sandbox does not work on this machine: a test command")?;
+        sandbox
+            .build("git --version")
+            .await?
+            .success("Codex's sandbox does not work on this machine: a test command")?;
     }
     let options = ThreadOptions {
         folder: &workspace.path,
@@ -91,5 +114,7 @@ pub async fn rehearse(site: &Arc<Site>) -> Outcome<(Option<String>, bool)> {
         ephemeral: true,
     };
     sandbox.codex.open_thread(options, None).await?;
-    Ok((sandbox.codex.version.clone(), sandbox.codex.is_signed_in().await?))
+    let (is_signed_in, has_sandbox) =
+        (sandbox.codex.is_signed_in().await?, workspace.host.has_sandbox() && !full_access);
+    Ok(Rehearsal { version: sandbox.codex.version.clone(), is_signed_in, has_sandbox })
 }

@@ -26,6 +26,7 @@ pub fn card(view: &View, figures: bool) -> Message {
     let facts = dotted([
         Some(format!("*{}*", escape(&task.project))),
         Some(escape(&issue.state.name)),
+        task.work.host.as_ref().filter(|_| is_working).map(|host| format!("on {}", escape(host))),
         task.review.as_ref().map(|review| pull_link(&review.link)),
         size.map(diff),
         task.pull().filter(|pull| pull.state == PullState::Open && !is_working).and_then(checks),

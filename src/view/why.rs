@@ -15,6 +15,7 @@ pub fn why(view: &View, hindrance: Option<Hindrance>) -> String {
                 format!("{project} is at its own limit of {} (`max_agents`).", count(most, "agent"))
             }
             Some(Hindrance::State(most)) => format!("Its workflow allows {} in {state}.", count(most, "agent")),
+            Some(Hindrance::Hosts(most)) => format!("Each host that it can run on has its {}.", count(most, "agent")),
             Some(Hindrance::Slots { most, ahead }) => format!(
                 "`max_agents` is {most}, and no slot is free. {} ahead of it; a higher priority moves it up.",
                 if ahead == 1 { "1 issue is".into() } else { format!("{ahead} issues are") }

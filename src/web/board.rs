@@ -37,6 +37,8 @@ pub struct Line {
     pub title: String,
     pub url: String,
     pub state: String,
+    /// Where its workspace is, if not on this machine.
+    pub host: Option<String>,
     pub group: Group,
     pub headline: String,
     pub step: Option<String>,
@@ -88,6 +90,7 @@ fn line(hub: &Hub, view: &View) -> Outcome<Line> {
         title: issue.title.clone(),
         url: issue.url.clone(),
         state: issue.state.name.clone(),
+        host: work.host.clone(),
         group: Group::of(&standing),
         headline: view::plain(&view::headline(view)),
         step: progress.and_then(|it| it.step.clone()),

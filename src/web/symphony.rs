@@ -30,7 +30,7 @@ fn row(hub: &Hub, view: &View, Trusted(is_trusted): Trusted) -> Option<(&'static
     let cause = |text: &str| if is_trusted { text.to_owned() } else { WITHHELD.into() };
     let session = Some(live.session).filter(|id| !id.is_empty()).or(task.work.thread.as_ref().map(|it| it.id.clone()));
     let mut row = json!({
-        "worker_host": null, "workspace_path": task.work.workspace, "state": task.issue.state.name, "session_id": session,
+        "worker_host": task.work.host, "workspace_path": task.work.workspace, "state": task.issue.state.name, "session_id": session,
         "last_event": event, "last_message": message.filter(|_| is_trusted), "last_event_at": at,
     });
     let (list, more) = match (view.standing(), &task.run) {

@@ -1,8 +1,8 @@
 //! Lets another process, a job's or a person's, use a workspace's sandbox.
 
-use super::{Purpose, Sandbox, Site, Workspace};
+use super::{Purpose, Sandbox, Site, Wanted, Workspace};
 use crate::{
-    codex::Codex,
+    codex::{Codex, Reach},
     model::*,
     process::{Child, Family, MARKER},
 };
@@ -39,6 +39,13 @@ impl Launch {
         }
     }
 
+    fn command(&self) -> tokio::process::Command {
+        let env = self.env.iter().map(|(name, value)| (name.into(), value.into()));
+        let mut command = Family::new(self.env.get(MARKER).cloned().unwrap_or_default(), env).command(&self.program);
+        command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or(".".as_ref()));
+        command
+    }
+
     /// In the caller's terminal.
     pub fn in_terminal(&self) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);
@@ -58,21 +65,28 @@ impl Launch {
 #[derive(Serialize, Deserialize)]
 struct Cell {
     codex: Launch,
+    reach: Reach,
+    folder: PathBuf,
     /// What `setup` does not get, and what the command does not get beside that.
     hidden: Vec<String>,
     lent: Vec<String>,
     setup: Option<String>,
-    is_unsandboxed: bool,
+    /// The job itself, if it is not to be sandboxed.
+    outside: Option<Launch>,
 }
 
 impl Workspace {
     /// Codex's own interface on that thread, in the agent's sandbox. It outlives Downbeat.
-    pub fn hands_on(&self, thread: &str) -> Outcome<Launch> {
-        let server = &self.site.settings.workflow.codex.command;
+    pub async fn hands_on(&self, thread: &str) -> Outcome<Launch> {
+        let (server, family) = (&self.site.settings.workflow.codex.command, self.family.apart());
         let program = server.rsplit_once(" app-server").map_or(server.as_str(), |(program, _)| program);
-        let (mut shell, hidden) = Sandbox::command(self, &self.family.apart(), &format!("{program} resume"))?;
-        shell.args(["-c", &format!("shell_environment_policy.exclude={}", serde_json::json!(hidden)), thread]);
-        Ok(Launch::of(&shell, &[]))
+        let (words, hidden) = Sandbox::words(self, &family, &format!("{program} resume")).await?;
+        let exclude = format!("shell_environment_policy.exclude={}", serde_json::json!(hidden));
+        let words: Vec<&str> = words.iter().map(String::as_str).chain(["-c", &exclude, thread]).collect();
+        let command = self.host.command_in_terminal(&family, &self.path, &words);
+        // The next run ends what the person leaves behind.
+        self.is_closed.store(true, std::sync::atomic::Ordering::Relaxed);
+        Ok(Launch::of(&command, &[]))
     }
 }
 
@@ -82,35 +96,46 @@ pub struct Bench {
     /// A command line that takes the job's script as its last argument.
     pub via: Vec<String>,
     cell: tempfile::TempPath,
-    _folder: tempfile::TempDir,
 }
 
 impl Bench {
     pub async fn new(
         site: &Arc<Site>,
-        branch: &str,
-        commit: Option<&str>,
+        host: Option<&str>,
+        start: (&str, Option<&str>),
         command: &str,
         is_check: bool,
     ) -> Outcome<Self> {
-        let (mut workspace, _folder) = Workspace::scratch(site)?;
-        workspace.purpose = if is_check { Purpose::Check } else { Purpose::Work };
-        workspace.check_out(branch, commit).await?;
-        workspace.copy_files()?;
-        let settings = &site.settings;
-        let (shell, hidden) = Sandbox::command(&workspace, &workspace.family, &settings.workflow.codex.command)?;
+        let purpose = if is_check { Purpose::Check } else { Purpose::Work };
+        let workspace = Workspace::enter(site, host, Wanted::Scratch(purpose), &drop).await?;
+        workspace.check_out(start.0, start.1).await?;
+        workspace.copy_files().await?;
+        let (settings, family) = (&site.settings, &workspace.family);
+        let (words, hidden) = Sandbox::words(&workspace, family, &settings.workflow.codex.command).await?;
+        // `ssh` may need what Codex's commands must not have.
+        let launch = |words: &[String]| {
+            Launch::of(&workspace.command(family, words), if host.is_some() { &[] } else { &hidden })
+        };
+        let is_unsandboxed = crate::policy::is_listed(command, &settings.rules.unsandboxed);
         let cell = Cell {
-            codex: Launch::of(&shell, &hidden),
+            codex: launch(&words),
+            outside: is_unsandboxed.then(|| launch(&workspace.shell_without_lent(command))),
+            reach: workspace.reach(),
+            folder: workspace.path.clone(),
             lent: workspace.lent(),
             hidden,
             setup: settings.setup.clone(),
-            is_unsandboxed: crate::policy::is_listed(command, &settings.rules.unsandboxed),
         };
         let file = tempfile::NamedTempFile::new_in(site.folders.cells()).during("data_dir could not be written to")?;
         serde_json::to_writer(&file, &cell).during("data_dir could not be written to")?;
         let program = std::env::current_exe().during("Downbeat cannot find its own program")?;
         let via = [program.as_path(), "in-cell".as_ref(), file.path()].map(|word| word.to_string_lossy().into_owned());
-        Ok(Self { workspace, via: via.into(), cell: file.into_temp_path(), _folder })
+        Ok(Self { workspace, via: via.into(), cell: file.into_temp_path() })
+    }
+
+    /// Where that command line is to be started.
+    pub fn folder(&self) -> &Path {
+        if self.workspace.host.name.is_some() { Path::new("/") } else { &self.workspace.path }
     }
 
     /// If not, the job's failure says nothing about the commit.
@@ -119,20 +144,20 @@ impl Bench {
     }
 }
 
-/// Runs the project's `setup` and then `script` in this folder, printing what they print. Returns the exit code.
+/// Runs the project's `setup` and then `script`, printing what they print. Returns the exit code.
 pub async fn run_in_cell(file: &Path, script: &str) -> Outcome<i32> {
     let text = std::fs::read(file).during("Whoever asked for this job is gone")?;
     let cell: Cell = serde_json::from_slice(&text).during("The job's sandbox could not be read")?;
-    let env = cell.codex.env.iter().map(|(name, value)| (name.into(), value.into()));
-    let family = Family::new(cell.codex.env.get(MARKER).cloned().unwrap_or_default(), env);
-    let folder = std::env::current_dir().during("The job's checkout is gone")?;
-    let mut codex = Codex::connect(
-        Child::spawn(family.command(&cell.codex.program).args(&cell.codex.arguments))?,
-        Duration::from_secs(60),
-    )
-    .await?;
-    // It may hold a token that was lent to `setup`, and its absence says that the sandbox came up.
+    // It may hold a token that was lent to `setup`.
     let _read_once = std::fs::remove_file(file);
+    // The file's being there says that the sandbox failed, and not the commit.
+    run(cell, script).await.inspect_err(|_| _ = std::fs::write(file, ""))
+}
+
+async fn run(cell: Cell, script: &str) -> Outcome<i32> {
+    let folder = cell.folder;
+    let mut codex =
+        Codex::connect(Child::spawn(&mut cell.codex.command())?, cell.reach, Duration::from_secs(60)).await?;
     // A registry's hiccup is not worth waking the agent for.
     if let Some(setup) = &cell.setup
         && codex.stream(setup, &folder, &cell.hidden).await? != 0
@@ -143,13 +168,13 @@ pub async fn run_in_cell(file: &Path, script: &str) -> Outcome<i32> {
             return Ok(failed);
         }
     }
-    let code = if cell.is_unsandboxed {
-        let mut shell = family.command("sh");
-        cell.lent.iter().for_each(|name| _ = shell.env_remove(name));
-        shell.args(["-c", script]).stdin(Stdio::null()).stdout(Stdio::inherit()).stderr(Stdio::inherit());
-        Child::spawn(&mut shell)?.0.wait().await.during("The command could not be waited for")?.code().unwrap_or(1)
-    } else {
-        codex.stream(script, &folder, &[cell.hidden, cell.lent].concat()).await?
+    let code = match cell.outside {
+        None => codex.stream(script, &folder, &[cell.hidden, cell.lent].concat()).await?,
+        Some(job) => {
+            let mut job =
+                Child::spawn(job.command().stdin(Stdio::null()).stdout(Stdio::inherit()).stderr(Stdio::inherit()))?;
+            job.0.wait().await.during("The command could not be waited for")?.code().unwrap_or(1)
+        }
     };
     codex.close().await;
     Ok(code)

@@ -1,8 +1,25 @@
 //! Fills a new workspace from the mirror, before any agent has been in it.
 
-use super::{Mirror, Workspace, git};
-use crate::model::*;
-use std::{io::Write, path::Path};
+use super::{Mirror, Workspace};
+use crate::{model::*, process::Child};
+use std::path::Path;
+
+/// The clone borrows the mirror's objects, so its cost is that of writing the files. What Git LFS leaves are
+/// hard links, through which an agent could change the mirror's copies.
+const CLONE: &str = r#"
+set -e; cd "$1"; mirror=$2 has_large_files=$3; shift 3
+git clone --quiet --shared --no-checkout --origin origin "$mirror" .
+$has_large_files && git lfs install --local --skip-repo
+git -c checkout.workers=0 -c maintenance.auto=false checkout --quiet "$@"
+rm -rf .git/lfs/objects
+"#;
+
+/// A link in the repository must not lead the file elsewhere.
+const PUT: &str = r#"
+part=$0; while test "$part" != .; do test ! -L "$part" || { echo "$part is a link" >&2; exit 1; }; part=$(dirname -- "$part"); done
+mkdir -p -- "$(dirname -- "$0")" && cat > "$0" || exit
+test ! -d .git || { mkdir -p .git/info && printf '\n/%s\n' "$1" >> .git/info/exclude; }
+"#;
 
 /// How deep submodules may nest.
 const MAX_DEPTH: usize = 8;
@@ -24,49 +41,28 @@ impl Workspace {
         self.clone_into(mirror, &self.path, &start, &["-B", branch], 0).await
     }
 
-    /// The clone borrows the mirror's objects, so its cost is that of writing the files.
     async fn clone_into(&self, mirror: &Mirror, folder: &Path, commit: &str, branch: &[&str], depth: usize) -> Outcome {
-        let git = async |arguments: &[&str]| git::run(&self.family, folder, arguments).await;
-        git(&[
-            "clone",
-            "--quiet",
-            "--shared",
-            "--no-checkout",
-            "--origin",
-            "origin",
-            &mirror.path.to_string_lossy(),
-            ".",
-        ])
-        .await?;
+        let copy = mirror.ship(&self.host, Some(commit)).await?;
         let attributes =
             mirror.git(&["grep", "-l", "filter=lfs", commit, "--", ".gitattributes", "*/.gitattributes"]).await;
         if attributes.is_ok() {
             let hint = |why| Failure::Passing(format!("The repository uses Git LFS, which must be installed. {why}"));
             mirror.remote_git(&["lfs", "fetch", "origin", commit]).await.map_err(hint)?;
-            git(&["lfs", "install", "--local", "--skip-repo"]).await?;
+            self.ship_large_files(mirror, &copy).await?;
         }
-        git(&[&["-c", "checkout.workers=0", "checkout", "--quiet"], branch, &[commit]].concat()).await?;
-        // These are hard links, through which an agent could change the mirror's copies.
-        super::remove(&folder.join(".git/lfs/objects")).await?;
-        if !folder.join(".gitmodules").is_file() {
+        let (place, copy) = (folder.to_string_lossy(), copy.to_string_lossy());
+        let arguments =
+            [&[&*place, &*copy, if attributes.is_ok() { "true" } else { "false" }], branch, &[commit]].concat();
+        self.host.sh("Checking the repository out", CLONE, &arguments).await?;
+        let modules = mirror.submodules(commit).await?;
+        if modules.is_empty() {
             return Ok(());
-        }
-        if depth == MAX_DEPTH {
+        } else if depth == MAX_DEPTH {
             return Err(Failure::Refused(format!(
                 "Submodules nest more than {MAX_DEPTH} deep, which is Downbeat's limit."
             )));
         }
-        let modules = git::local(folder, |repository| {
-            let module = |it: &git2::Submodule| {
-                Some((
-                    it.path().to_owned(),
-                    String::from_utf8_lossy(it.url_bytes()?).into_owned(),
-                    it.head_id()?.to_string(),
-                ))
-            };
-            Ok(repository.submodules()?.iter().filter_map(module).collect::<Vec<_>>())
-        });
-        for (path, url, commit) in modules.await? {
+        for (path, url, commit) in modules {
             let url = submodule_url(&mirror.url, &url)?;
             // The token is for the repository's own host alone.
             let host = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
@@ -77,26 +73,32 @@ impl Workspace {
             }
             Box::pin(self.clone_into(&module, &folder.join(path), &commit, &["--detach"], depth + 1)).await?;
         }
-        git(&["submodule", "--quiet", "init"]).await.map(drop)
+        self.host.sh("`git submodule init`", r#"cd "$1" && git submodule --quiet init"#, &[&place]).await.map(drop)
+    }
+
+    async fn ship_large_files(&self, mirror: &Mirror, copy: &Path) -> Outcome {
+        if self.host.name.is_none() || !mirror.path.join("lfs/objects").exists() {
+            return Ok(());
+        }
+        let mut packer =
+            Child::spawn(self.family.command("tar").args(["-cf", "-", "lfs/objects"]).current_dir(&mirror.path))?;
+        let packed =
+            packer.0.stdout.take().and_then(|pipe| pipe.try_into().ok()).unwrap_or(std::process::Stdio::null());
+        self.host.feed("Copying Git LFS files", copy, &["tar -xf -"], packed).await
     }
 
     /// Brings in the project's untracked files, and has git ignore them.
-    pub fn copy_files(&self) -> Outcome {
+    pub async fn copy_files(&self) -> Outcome {
         for (to, from) in &self.site.settings.copy {
-            self.put(to, &std::fs::read(from).during(format!("`copy`: {} cannot be read", from.display()))?)?;
-            if self.path.join(".git").is_dir() {
-                let pattern: String = to
-                    .to_string_lossy()
-                    .chars()
-                    .flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c]))
-                    .collect();
-                let dir = self.dir()?;
-                let list = dir.create_dir_all(".git/info").and_then(|()| {
-                    dir.open_with(".git/info/exclude", cap_std::fs::OpenOptions::new().create(true).append(true))
-                });
-                list.and_then(|mut list| writeln!(list, "\n/{pattern}"))
-                    .during(".git/info/exclude could not be written")?;
-            }
+            let (file, to) = (
+                std::fs::File::open(from).during(format!("`copy`: {} cannot be read", from.display()))?,
+                to.to_string_lossy(),
+            );
+            let pattern: String =
+                to.chars().flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c])).collect();
+            self.host
+                .feed(&format!("Writing {to} in the workspace"), &self.path, &[PUT, &to, &pattern], file.into())
+                .await?;
         }
         Ok(())
     }

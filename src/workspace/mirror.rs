@@ -1,6 +1,6 @@
 //! Downbeat's own bare copy of a repository: the only thing that talks to the remote.
 
-use super::{folders::SAVED_RETENTION, git};
+use super::{Host, folders::SAVED_RETENTION, git};
 use crate::{model::*, process::Family};
 use git2::Oid;
 use secrecy::{ExposeSecret, SecretString};
@@ -36,6 +36,8 @@ pub struct Mirror {
     needs_token: AtomicBool,
     /// Held while talking to the remote. When the last fetch began.
     fetched: Mutex<Option<Instant>>,
+    /// By host. Two pushes to one copy would fight over its refs.
+    shipping: Mutex<HashMap<String, Arc<Mutex<()>>>>,
 }
 
 impl Mirrors {
@@ -53,6 +55,7 @@ impl Mirrors {
             token,
             needs_token: false.into(),
             fetched: Mutex::default(),
+            shipping: Mutex::default(),
         };
         self.known.lock().await.entry(url.into()).or_insert_with(|| Arc::new(mirror())).clone()
     }
@@ -146,6 +149,41 @@ impl Mirror {
         let name = format!("refs/heads/{branch}");
         git::local(&self.path, move |repository| Ok(repository.refname_to_id(&name).ok().map(|id| id.to_string())))
             .await
+    }
+
+    /// Brings the host's copy up to date, with `commit` too. Returns where that copy is.
+    pub(super) async fn ship(&self, host: &Host, commit: Option<&str>) -> Outcome<PathBuf> {
+        let copy = host.folders.mirrors().join(self.path.file_name().unwrap_or_default());
+        let (Some(name), Some(receiver)) = (&host.name, host.receiver(&copy)) else { return Ok(self.path.clone()) };
+        let turn = self.shipping.lock().await.entry(name.clone()).or_default().clone();
+        let _only_one = if name == crate::settings::KUBERNETES { None } else { Some(turn.lock().await) };
+        let (receiver, wanted) =
+            (format!("--receive-pack={receiver}"), commit.map(|it| format!("+{it}:refs/downbeat/wanted")));
+        let mut push = vec!["push", "--quiet", "--prune", "--no-verify", "--no-signed", &receiver, "."];
+        push.extend(["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"].into_iter().chain(wanted.as_deref()));
+        self.git(&push)
+            .await
+            .map(|_| copy)
+            .map_err(|why| Failure::Passing(format!("The code did not reach {name}. {why}")))
+    }
+
+    /// Each one's path, address and commit.
+    pub(super) async fn submodules(&self, commit: &str) -> Outcome<Vec<(PathBuf, String, String)>> {
+        let file = format!("{commit}:.gitmodules");
+        let listed = self.git(&["config", "--null", "--list", "--blob", &file]).await.unwrap_or_default();
+        let commit = Oid::from_str(commit)?;
+        git::local(&self.path, move |repository| {
+            let tree = repository.find_commit(commit)?.tree()?;
+            let settings: HashMap<_, _> = listed.split('\0').filter_map(|entry| entry.split_once('\n')).collect();
+            let module = |(key, path): (&&str, &&str)| {
+                let url = settings.get(&*format!("{}.url", key.strip_suffix(".path")?))?;
+                let entry =
+                    tree.get_path(Path::new(path)).ok().filter(|it| it.kind() == Some(git2::ObjectType::Commit))?;
+                Some((PathBuf::from(path), url.to_string(), entry.id().to_string()))
+            };
+            Ok(settings.iter().filter_map(module).collect())
+        })
+        .await
     }
 
     /// Asks the remote whether it would take a push, and sends none.

@@ -9,6 +9,7 @@ mod checkout;
 mod export;
 mod folders;
 mod git;
+mod host;
 mod mirror;
 mod port;
 mod reading;
@@ -18,6 +19,7 @@ mod saving;
 pub use cell::{Bench, Launch, run_in_cell};
 pub use export::Snapshot;
 pub use folders::Folders;
+pub use host::{Host, Waiting, run_in_pod};
 pub use mirror::{Mirror, Mirrors};
 pub use sandbox::{Sandbox, Secrets};
 
@@ -26,12 +28,13 @@ use crate::{
     process::{self, Family},
     settings::ProjectSettings,
 };
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use std::{
     fs,
-    io::Read,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 /// What all of a project's workspaces have in common.
@@ -48,10 +51,15 @@ pub struct Site {
 /// One folder, and the processes started for it.
 pub struct Workspace {
     pub site: Arc<Site>,
+    root: PathBuf,
     pub path: PathBuf,
     pub purpose: Purpose,
+    pub host: Host,
     family: Family,
     port: port::Lease,
+    /// The folder that goes with it, if it is for one use.
+    scrap: Option<PathBuf>,
+    is_closed: AtomicBool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -76,46 +84,104 @@ pub fn folder_name(key: &str) -> String {
     if safe == key { safe } else { format!("{safe}--{}", text::digest(key)) }
 }
 
+/// Which workspace is wanted.
+pub enum Wanted<'a> {
+    /// The task's own, which may not exist yet.
+    Own(&'a Task),
+    /// An empty folder for one use.
+    Scratch(Purpose),
+    /// An empty folder to read in. A planner's host keeps its thread, and a reviewer's nothing.
+    Reading { name: &'a str, planner: Option<&'a Task> },
+}
+
 impl Site {
     /// With links resolved, since the sandbox's rules go by real paths.
-    pub fn root(&self) -> Outcome<PathBuf> {
-        let root = &self.settings.workspace_root;
-        fs::create_dir_all(root)
-            .and_then(|()| root.canonicalize())
-            .during(format!("{} could not be made", root.display()))
+    async fn root(&self, host: &Host) -> Outcome<PathBuf> {
+        if host.name.is_none() {
+            let root = &self.settings.workspace_root;
+            return fs::create_dir_all(root)
+                .and_then(|()| root.canonicalize())
+                .during(format!("{} could not be made", root.display()));
+        }
+        let home = host.variable("HOME").unwrap_or_default();
+        let typed = self.settings.worker.root.as_deref().map(|root| home.join(root.strip_prefix("~").unwrap_or(root)));
+        let root = typed.unwrap_or(host.folders.workspaces().join(&self.settings.name));
+        let real = host
+            .sh("Making the workspaces' folder", r#"mkdir -p "$1" && cd "$1" && pwd -P"#, &[&root.to_string_lossy()])
+            .await?;
+        Ok(real.trim_end().into())
+    }
+
+    /// The project's workspaces on a host, whoever made them. The visit also clears what a killed Downbeat left there.
+    pub async fn workspaces(self: &Arc<Self>, host: Option<&str>) -> Outcome<Vec<PathBuf>> {
+        let visit = Workspace::enter(self, host, Wanted::Scratch(Purpose::Work), &drop).await?;
+        let names = visit.host.sh("Listing the workspaces", r#"ls "$1""#, &[&visit.root.to_string_lossy()]).await;
+        visit.close().await;
+        Ok(names?.lines().map(|name| visit.root.join(name)).collect())
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        let (host, scrap) = (self.host.clone(), self.scrap.clone());
+        match (&host.name, self.is_closed.load(Ordering::Relaxed)) {
+            (None, _) => scrap.iter().for_each(|scrap| _ = remove_now(scrap)),
+            (Some(_), false) => drop(tokio::spawn(async move { host.leave(scrap.as_deref()).await })),
+            (Some(_), true) => {}
+        }
     }
 }
 
 impl Workspace {
-    /// The task's own folder, which may not exist yet.
-    pub fn of(site: &Arc<Site>, task: &Task) -> Outcome<Self> {
-        let root = site.root()?;
-        let path = task.work.workspace.clone().unwrap_or_else(|| root.join(folder_name(&task.issue.key)));
-        if path.is_symlink() || path.file_name().is_none() || path == root {
-            return Err(Failure::Refused(format!(
-                "{} does not lie inside {}. Remove it.",
-                path.display(),
-                root.display()
-            )));
-        }
-        Self::at(site, path)
-    }
-
-    /// An empty folder for one use.
-    pub fn scratch(site: &Arc<Site>) -> Outcome<(Self, tempfile::TempDir)> {
-        let folder = tempfile::tempdir_in(site.folders.scratch()).during("A scratch folder could not be made")?;
-        Ok((Self::at(site, folder.path().into())?, folder))
-    }
-
-    fn at(site: &Arc<Site>, path: PathBuf) -> Outcome<Self> {
+    /// Ends whatever an earlier run left running in it. `host` is `None` for this machine.
+    pub async fn enter(
+        site: &Arc<Site>,
+        host: Option<&str>,
+        wanted: Wanted<'_>,
+        waiting: Waiting<'_>,
+    ) -> Outcome<Self> {
+        let (task, purpose) = match wanted {
+            Wanted::Own(task) => (Some(task), Purpose::Work),
+            Wanted::Scratch(purpose) => (None, purpose),
+            Wanted::Reading { planner, .. } => (planner, Purpose::Reading),
+        };
+        let once = format!("{}-{:x}", host::owner(site), fastrand::u64(..));
+        let what = task.map_or(once.clone(), |task| task.id().0.clone());
         let mut workspace = Self {
             site: site.clone(),
-            port: port::Lease::take(&path)?,
-            path,
-            purpose: Purpose::Work,
+            root: PathBuf::new(),
+            path: PathBuf::new(),
+            purpose,
+            host: Host::new(site, host, &what, task.is_some())?,
             family: site.family.branch(),
+            port: port::Lease::take(&what)?,
+            scrap: None,
+            is_closed: false.into(),
         };
-        workspace.family = workspace.family.clone().with_env(workspace.own_env());
+        let mut env = site.settings.pass_env.clone();
+        env.retain(|name, _| {
+            name != "SSH_AUTH_SOCK" && (purpose != Purpose::Reading || !workspace.lent().contains(name))
+        });
+        workspace.host.enter(env, waiting).await?;
+        workspace.root = site.root(&workspace.host).await?;
+        let folders = &workspace.host.folders;
+        (workspace.path, workspace.scrap) = match wanted {
+            Wanted::Own(task) => {
+                (task.work.workspace.clone().unwrap_or(workspace.root.join(folder_name(&task.issue.key))), None)
+            }
+            Wanted::Scratch(_) => (folders.scratch().join(&once), Some(folders.scratch().join(&once))),
+            Wanted::Reading { name, .. } => {
+                (folders.readings().join(&once).join(folder_name(name)), Some(folders.readings().join(&once)))
+            }
+        };
+        let Self { path, root, .. } = &workspace;
+        let outside = format!("{} does not lie inside {}. Remove it.", path.display(), root.display());
+        if path.file_name().is_none() || path == root {
+            return Err(Failure::Refused(outside));
+        }
+        let script =
+            if workspace.scrap.is_some() { r#"mkdir -p "$1""# } else { r#"test ! -L "$1" || { echo "$2"; exit 1; }"# };
+        workspace.host.sh("Finding the workspace", script, &[&path.to_string_lossy(), &outside]).await?;
         Ok(workspace)
     }
 
@@ -135,32 +201,37 @@ impl Workspace {
 
     /// While this file exists, the workspace is half made and holds no agent's work.
     fn unfinished_marker(&self) -> PathBuf {
-        self.site.folders.making().join(text::digest(&self.path.to_string_lossy()))
+        self.host.folders.making().join(text::digest(&self.path.to_string_lossy()))
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.path.is_dir() && !self.unfinished_marker().exists()
+    /// Runs a script outside the sandbox, with the workspace as `$1` and that marker as `$2`.
+    async fn sh(&self, what: &str, script: &str) -> Outcome<String> {
+        self.host.sh(what, script, &[&self.path.to_string_lossy(), &self.unfinished_marker().to_string_lossy()]).await
+    }
+
+    pub async fn is_ready(&self) -> Outcome<bool> {
+        let found = self.host.real(&[self.path.clone(), self.unfinished_marker()]).await?;
+        Ok(matches!(found[..], [Some(_), None]))
     }
 
     /// Makes the workspace if it is not ready, and starts Codex in it. The mirror must have been fetched.
     pub async fn open(&self, branch: &str) -> Outcome<Sandbox> {
-        let is_new = !self.is_ready();
+        let is_new = self.scrap.is_some() || !self.is_ready().await?;
         if is_new {
-            fs::write(self.unfinished_marker(), self.path.as_os_str().as_encoded_bytes())
-                .during("data_dir could not be written to")?;
-            remove(&self.path).await?;
-            fs::create_dir(&self.path).during(format!("{} could not be made", self.path.display()))?;
+            let script = format!(r#"echo "$1" > "$2" && {{ {} }} && mkdir "$1""#, host::REMOVE);
+            self.sh("Making the workspace", &script).await?;
             if self.is_cloned_by_downbeat() {
                 self.check_out(branch, None).await?;
             }
             self.hook(Hook::AfterCreate).await?;
-            self.copy_files()?;
+            self.copy_files().await?;
         }
         let mut sandbox = Sandbox::start(self).await?;
         if is_new {
             sandbox.set_up().await?;
-            fs::remove_file(self.unfinished_marker()).during("data_dir could not be written to")?;
-        } else if self.is_cloned_by_downbeat() {
+            self.host.remove(&self.unfinished_marker()).await?;
+        } else if let Some((mirror, _)) = self.site.mirror.as_ref().filter(|_| self.is_cloned_by_downbeat()) {
+            mirror.ship(&self.host, None).await?;
             sandbox.catch_up(branch).await?;
         }
         self.hook(Hook::BeforeRun).await?;
@@ -182,83 +253,72 @@ impl Workspace {
             Hook::AfterRun => ("after_run", &hooks.after_run),
             Hook::BeforeRemove => ("before_remove", &hooks.before_remove),
         };
-        let Some(script) = script.as_ref().filter(|_| self.path.is_dir()) else { return Ok(()) };
-        let mut shell = self.shell(&self.family, true, script);
-        if hook != Hook::AfterCreate {
-            // The usual ways for a repository to make git run a program.
-            shell.env("GIT_CONFIG_PARAMETERS", "'core.hooksPath=/dev/null' 'core.fsmonitor=false'");
-        }
-        process::run(&mut shell, "", hooks.timeout).await?.success(format!("The {name} hook")).map(drop)
-    }
-
-    /// A login shell's profile may export secrets again and reset the PATH, which is undone.
-    fn shell(&self, family: &Family, login: bool, script: &str) -> tokio::process::Command {
-        let mut shell = family.command(if login { "bash" } else { "sh" });
-        match login {
-            true => {
-                let secrets = self.site.secrets.withheld(&self.site.settings).collect::<Vec<_>>().join(" ");
-                shell.env("DOWNBEAT_PATH", std::env::var_os("PATH").unwrap_or_default());
-                shell.args(["-lc", &format!("unset {secrets}; PATH=$DOWNBEAT_PATH:$PATH; cd \"$0\" || exit\n{script}")])
-            }
-            false => shell.args(["-c", script]),
+        let Some(script) = script else { return Ok(()) };
+        let can_run = match hook {
+            Hook::AfterRun => self.is_ready().await?,
+            _ => self.host.real(std::slice::from_ref(&self.path)).await? != [None],
         };
-        shell.arg(&self.path).current_dir(&self.path);
-        shell
-    }
-
-    /// Opens a plain file. No path or link leads out of the workspace.
-    pub fn get(&self, path: &Path, most: u64) -> Outcome<impl Read + use<>> {
-        let refuse =
-            |why: &dyn std::fmt::Display| Failure::Refused(format!("{} cannot be read: {why}.", path.display()));
-        let mut options = OpenOptions::new();
-        // Opening a pipe would otherwise wait for ever.
-        options.read(true).custom_flags(nix::libc::O_NONBLOCK);
-        let file =
-            self.dir()?.open_with(path.strip_prefix(&self.path).unwrap_or(path), &options).map_err(
-                |error| match error.kind() {
-                    std::io::ErrorKind::PermissionDenied => refuse(&"it leads out of the workspace"),
-                    _ => refuse(&error),
-                },
-            )?;
-        match file.metadata().map_err(|error| refuse(&error))? {
-            about if !about.is_file() => Err(refuse(&"it is not a file")),
-            about if about.len() > most => Err(refuse(&format!("it is over the limit of {} KiB", most >> 10))),
-            _ => Ok(file.take(most)),
+        if !can_run {
+            return Ok(());
         }
+        // The usual ways for a repository to make git run a program.
+        let guard = "export GIT_CONFIG_PARAMETERS=\"'core.hooksPath=/dev/null' 'core.fsmonitor=false'\"\n";
+        let words = self.shell(true, &format!("{}{script}", if hook == Hook::AfterCreate { "" } else { guard }));
+        let done = process::run(&mut self.command(&self.family, &words), "", hooks.timeout).await?;
+        self.host.judge(&format!("The {name} hook"), done).map(drop)
     }
 
-    /// Copies a file out, to a place that no agent can write.
+    /// A command line. A login shell's profile may export secrets again and reset the PATH, which is undone.
+    fn shell(&self, login: bool, script: &str) -> Vec<String> {
+        let mut words = vec!["env".to_owned()];
+        words.extend(self.own_env().map(|(name, value)| format!("{name}={value}")));
+        if login {
+            let secrets = self.site.secrets.withheld(&self.site.settings).collect::<Vec<_>>().join(" ");
+            let script = format!("unset {secrets}; PATH=$DOWNBEAT_PATH:$PATH; cd \"$0\" || exit\n{script}");
+            let path = format!("DOWNBEAT_PATH={}", self.host.variable("PATH").unwrap_or_default().display());
+            words.extend([path, "bash".into(), "-lc".into(), script]);
+        } else {
+            words.extend(["sh", "-c", script].map(String::from));
+        }
+        words.into_iter().chain([self.path.to_string_lossy().into()]).collect()
+    }
+
+    /// A command line that gets no lent secret.
+    fn shell_without_lent(&self, script: &str) -> Vec<String> {
+        let unset = self.lent().into_iter().flat_map(|name| ["-u".into(), name]);
+        ["env".into()].into_iter().chain(unset).chain(self.shell(false, script)).collect()
+    }
+
+    fn command(&self, family: &Family, words: &[String]) -> tokio::process::Command {
+        self.host.command(family, &self.path, &Vec::from_iter(words.iter().map(String::as_str)))
+    }
+
+    /// Copies a plain file out, to a place that no agent can write. No path or link leads out of the workspace.
     pub async fn get_to(&self, path: &Path, most: u64, to: &Path) -> Outcome {
-        let (mut from, to) = (self.get(path, most)?, to.to_owned());
-        blocking(move || std::io::copy(&mut from, &mut fs::File::create(&to)?).map(drop))
-            .await
-            .during("A file could not be copied out of the workspace")
-    }
-
-    fn put(&self, path: &Path, content: &[u8]) -> Outcome {
-        let dir = self.dir()?;
-        let folders = path.parent().map_or(Ok(()), |parent| dir.create_dir_all(parent));
-        folders
-            .and_then(|()| dir.write(path, content))
-            .during(format!("{} could not be written in the workspace", path.display()))
-    }
-
-    fn dir(&self) -> Outcome<Dir> {
-        Dir::open_ambient_dir(&self.path, cap_std::ambient_authority())
-            .during(format!("{} could not be opened", self.path.display()))
+        self.host.get(&self.path, path, most, fs::File::create(to).during("data_dir could not be written to")?).await
     }
 
     /// The repository's instructions for agents, which Codex does not load from a folder it distrusts.
-    pub fn agent_instructions(&self) -> String {
-        let file =
-            ["AGENTS.override.md", "AGENTS.md"].into_iter().find_map(|name| self.get(Path::new(name), 256 << 10).ok());
-        let text = file.and_then(|file| std::io::read_to_string(file).ok());
-        text.map_or(String::new(), |text| format!("# The repository's AGENTS.md\n\n{text}"))
+    pub async fn agent_instructions(&self) -> Outcome<String> {
+        let copy =
+            tempfile::NamedTempFile::new_in(self.site.folders.private()).during("data_dir could not be written to")?;
+        for name in ["AGENTS.override.md", "AGENTS.md"] {
+            match self.get_to(Path::new(name), 256 << 10, copy.path()).await {
+                Err(Failure::Refused(_)) => {}
+                copied => {
+                    let text = copied.map(|()| fs::read_to_string(copy.path()).unwrap_or_default())?;
+                    return Ok(format!("# The repository's AGENTS.md\n\n{text}"));
+                }
+            }
+        }
+        Ok(String::new())
     }
 
-    /// Ends every process that was started for the workspace.
+    /// Ends every process that was started for the workspace, and lets go of its host.
     pub async fn close(&self) {
         self.family.end().await;
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.host.leave(self.scrap.as_deref()).await.unwrap_or_else(|failure| tracing::warn!("{failure}"));
     }
 }
 

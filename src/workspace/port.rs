@@ -5,7 +5,6 @@ use std::{
     collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     net::{Ipv4Addr, TcpListener},
-    path::Path,
     sync::{Mutex, PoisonError},
 };
 
@@ -19,7 +18,7 @@ pub(super) struct Lease(pub u16);
 
 impl Lease {
     /// A workspace gets the same port each time, unless that is taken.
-    pub fn take(workspace: &Path) -> Outcome<Self> {
+    pub fn take(workspace: &str) -> Outcome<Self> {
         let mut hasher = DefaultHasher::new();
         workspace.hash(&mut hasher);
         let start = (hasher.finish() % u64::from(COUNT)) as u16;

@@ -2,17 +2,12 @@
 
 use super::{Purpose, Workspace};
 use crate::{
-    codex::{Codex, Profile},
+    codex::{Codex, Profile, Reach, secret_places},
     model::*,
     process::{Child, Family, MARKER, Output, looks_secret},
     settings::{Access, ProjectSettings, Settings},
 };
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeSet, ffi::OsStr, path::PathBuf, time::Duration};
 
 /// For a project's `setup`.
 const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -73,27 +68,29 @@ pub struct Sandbox {
 impl Sandbox {
     pub async fn start(workspace: &Workspace) -> Outcome<Self> {
         let (settings, family) = (&workspace.site.settings, workspace.family.branch());
-        let (mut shell, hidden) = Self::command(workspace, &family, &settings.workflow.codex.command)?;
-        let codex = Codex::connect(Child::spawn(&mut shell)?, settings.workflow.codex.read_timeout).await?;
+        let (words, hidden) = Self::words(workspace, &family, &settings.workflow.codex.command).await?;
+        let child = Child::spawn(&mut workspace.command(&family, &words))?;
+        let codex = Codex::connect(child, workspace.reach(), settings.workflow.codex.read_timeout).await?;
         Ok(Self { codex, hidden, folder: workspace.path.clone(), setup: settings.setup.clone(), family })
     }
 
-    /// What starts Codex, and the variables to hide from its commands.
-    pub(super) fn command(
+    /// The command line that starts Codex, and the variables to hide from its commands.
+    pub(super) async fn words(
         workspace: &Workspace,
         family: &Family,
         program: &str,
-    ) -> Outcome<(tokio::process::Command, Vec<String>)> {
-        let settings = &workspace.site.settings;
-        let codex = &settings.workflow.codex;
-        let mut shell = workspace.shell(family, codex.login_shell, &format!("exec {} \"$@\"", program.trim()));
-        shell.args(profile(workspace, family)?.arguments());
+    ) -> Outcome<(Vec<String>, Vec<String>)> {
+        let (settings, host) = (&workspace.site.settings, &workspace.host);
+        // Elsewhere, only the profile can have Codex's API key.
+        let login = settings.workflow.codex.login_shell || host.name.is_some();
+        let mut words = workspace.shell(login, &format!("exec {} \"$@\"", program.trim()));
+        words.extend(profile(workspace, family).await?.arguments());
         let hidden =
-            family.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));
+            host.variables().filter(|name| looks_secret(name)).chain(workspace.site.secrets.withheld(settings));
         let mut hidden: Vec<_> =
             hidden.filter(|name| !settings.pass_env.contains_key(*name)).map(String::from).collect();
         hidden.extend(workspace.lent().into_iter().filter(|_| workspace.purpose == Purpose::Reading));
-        Ok((shell, hidden))
+        Ok((words, hidden))
     }
 
     /// Runs a project's own command.
@@ -130,28 +127,61 @@ impl Sandbox {
     }
 }
 
-fn profile(workspace: &Workspace, family: &Family) -> Outcome<Profile> {
-    let site = &workspace.site;
-    let (settings, folders) = (&site.settings, &site.folders);
-    let is_read_only = workspace.purpose == Purpose::Reading;
+impl Workspace {
+    pub(super) fn reach(&self) -> Reach {
+        Reach { is_remote: self.host.name.is_some(), has_sandbox: self.host.has_sandbox() }
+    }
+}
+
+/// After this an agent can write there, and Downbeat no longer does.
+const MAKE_CACHE: &str = r#"
+mkdir -p "${1%/*}" && { mkdir "$1" 2>/dev/null || exit 0; } && mkdir "$1/cargo" || exit
+own=${CARGO_HOME:-$HOME/.cargo}/config.toml; test ! -e "$own" || ln -s "$own" "$1/cargo/config.toml"
+"#;
+
+async fn profile(workspace: &Workspace, family: &Family) -> Outcome<Profile> {
+    let (site, host) = (&workspace.site, &workspace.host);
+    let (settings, folders, is_read_only) = (&site.settings, &host.folders, workspace.purpose == Purpose::Reading);
     let cache =
         folders.caches().join(if workspace.purpose == Purpose::Check { ".checks" } else { "" }).join(&settings.name);
-    make_cache(&cache).during(format!("{} could not be made", cache.display()))?;
     let mut env: Vec<(String, String)> =
         CACHES.iter().map(|(name, folder)| (name.to_string(), cache.join(folder).to_string_lossy().into())).collect();
     env.extend(workspace.own_env());
-    env.extend([(MARKER.into(), family.name.clone()), ("GIT_CONFIG_PARAMETERS".into(), git_settings(settings))]);
-    let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
-    let own = [folders.private(), folders.workspaces(), folders.caches(), site.root()?];
+    env.extend([
+        (MARKER.into(), host.mark_of(family).into()),
+        ("GIT_CONFIG_PARAMETERS".into(), git_settings(workspace)),
+    ]);
+
+    let (allows_docker, allows_ssh_agent) =
+        (!settings.rules.unsandboxed.is_empty(), settings.pass_env.contains_key("SSH_AUTH_SOCK"));
+    let codex_home = host.variable("CODEX_HOME").unwrap_or(host.variable("HOME").unwrap_or_default().join(".codex"));
+    let protected = [".git/hooks", ".git/config"];
+    // A host may be this very machine, so Downbeat's own files are looked for there too.
+    let groups = [
+        vec![codex_home.clone(), cache.clone()],
+        protected.map(|path| workspace.path.join(path)).into(),
+        secret_places(|name| host.variable(name), allows_docker, allows_ssh_agent),
+        [&site.secrets.paths[..], &[site.folders.private(), site.folders.workspaces(), site.folders.caches()]].concat(),
+        site.secrets.settings.clone(),
+    ];
+    // Each rule is a mount, which a link cannot be, and which slows every command a little.
+    let mut found = host.real(&groups.concat()).await?.into_iter();
+    let [own, inside, secrets, others, readable] =
+        groups.map(|group| found.by_ref().take(group.len()).collect::<Vec<_>>());
+    if own.last().is_none_or(Option::is_none) {
+        host.sh("Making the package cache", MAKE_CACHE, &[&cache.to_string_lossy()]).await?;
+    }
+    let closed = [folders.private(), folders.workspaces(), folders.caches(), workspace.root.clone()];
     Ok(Profile {
         workspace: workspace.path.clone(),
         read_only: is_read_only || settings.workflow.codex.access == Access::ReadOnly,
         network: !is_read_only && settings.workflow.codex.network,
         writable: [&settings.workflow.codex.writable[..], &[cache]].concat(),
-        readable: [real(&site.secrets.settings), vec![folders.root.clone()]].concat(),
-        denied: outermost([real(&site.secrets.paths), own.into()].concat()),
-        allows_docker: !settings.rules.unsandboxed.is_empty(),
-        allows_ssh_agent: settings.pass_env.contains_key("SSH_AUTH_SOCK"),
+        readable: readable.into_iter().flatten().chain([folders.root.clone()]).collect(),
+        denied: outermost(others.into_iter().flatten().chain(closed).collect()),
+        secrets: secrets.into_iter().flatten().collect(),
+        codex_home: own.into_iter().next().flatten().unwrap_or(codex_home),
+        protected: protected.into_iter().zip(inside).filter_map(|(path, found)| found.map(|_| path)).collect(),
         env,
     })
 }
@@ -162,27 +192,15 @@ fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths
 }
 
-fn make_cache(cache: &Path) -> std::io::Result<()> {
-    std::fs::create_dir_all(cache.parent().unwrap_or(cache))?;
-    // After this an agent can write there, and Downbeat no longer does.
-    if std::fs::create_dir(cache).is_ok() {
-        std::fs::create_dir(cache.join("cargo"))?;
-        let cargo = std::env::var_os("CARGO_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cargo"), PathBuf::from);
-        if cargo.join("config.toml").exists() {
-            std::os::unix::fs::symlink(cargo.join("config.toml"), cache.join("cargo/config.toml"))?;
-        }
-    }
-    Ok(())
-}
-
 /// Makes `git commit` work without the user's signing key, or without a user.
-fn git_settings(settings: &ProjectSettings) -> String {
-    let mut lines = vec!["commit.gpgsign=false", "tag.gpgsign=false"];
+fn git_settings(workspace: &Workspace) -> String {
+    let (settings, mut lines) = (&workspace.site.settings, vec!["commit.gpgsign=false", "tag.gpgsign=false"]);
     let global = std::env::var_os("GIT_CONFIG_GLOBAL")
         .map_or_else(git2::Config::open_default, |file| git2::Config::open(file.as_ref()));
-    if global.and_then(|config| config.get_string("user.email")).is_err() {
-        lines.extend(["user.name=Downbeat", "user.email=downbeat@users.noreply.github.com"]);
+    let own = |key: &str| Some(format!("{key}={}", global.as_ref().ok()?.get_string(key).ok()?));
+    let (name, email) = (own("user.name").unwrap_or("user.name=Downbeat".into()), own("user.email"));
+    if email.is_none() || workspace.host.name.is_some() {
+        lines.extend([&name, email.as_deref().unwrap_or("user.email=downbeat@users.noreply.github.com")]);
     }
     if ["GITHUB_TOKEN", "GH_TOKEN"].iter().any(|token| settings.pass_env.contains_key(*token)) {
         lines.extend([
@@ -191,5 +209,5 @@ fn git_settings(settings: &ProjectSettings) -> String {
             "url.https://github.com/.insteadOf=git@github.com:",
         ]);
     }
-    lines.iter().map(|line| format!("'{line}'")).collect::<Vec<_>>().join(" ")
+    lines.iter().map(|line| format!("'{}'", line.replace('\'', r"'\''"))).collect::<Vec<_>>().join(" ")
 }

@@ -31,26 +31,30 @@ git bundle create -q "$2" "$1" --not --remotes
 impl Workspace {
     /// Returns, in Markdown, how to get back what had not been pushed.
     pub async fn retire(&self, key: &str, pushed: Option<&str>) -> Outcome<Option<String>> {
-        let is_empty = self.path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let is_empty = self.sh("Looking at the workspace", r#"ls -A "$1" 2>/dev/null | head -n 1"#).await?.is_empty();
         let name = format!("{}-{}", super::folder_name(key), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-        let saved = match self.is_ready() && !is_empty {
+        let saved = match self.is_ready().await? && !is_empty {
             true => self.save(&name, pushed).await,
             false => Ok(None),
         };
         if let Err(failure) = self.hook(Hook::BeforeRemove).await {
             tracing::warn!("{failure}");
         }
-        self.close().await;
+        self.family.end().await;
         let saved = match saved {
             Ok(saved) => saved,
+            // A host that has stopped answering is asked again, as its volume must not go.
+            Err(failure) if self.host.trouble().await.is_some() => return Err(Failure::Passing(failure.to_string())),
             Err(failure) => {
                 tracing::info!("The work could not be bundled, so the whole folder is kept: {failure}");
-                return self.keep(&name).map(Some);
+                Some(self.keep(&name).await?)
             }
         };
-        super::remove(&self.path).await?;
-        super::remove(&self.unfinished_marker()).await?;
-        Ok(saved)
+        self.host.remove(&self.path).await?;
+        self.host.remove(&self.unfinished_marker()).await?;
+        let kept = self.sh("Looking at the host", r#"ls -d "${1%/*}"/.kept-* 2>/dev/null; true"#).await?;
+        self.close().await;
+        if kept.is_empty() { self.host.discard().await.map(|()| saved) } else { Ok(saved) }
     }
 
     async fn save(&self, name: &str, pushed: Option<&str>) -> Outcome<Option<String>> {
@@ -79,14 +83,15 @@ impl Workspace {
     }
 
     /// Moves the folder out of the way. Across file systems that is beside where it was.
-    fn keep(&self, name: &str) -> Outcome<String> {
-        let places = [self.site.folders.saved().join(name), self.path.with_file_name(format!(".kept-{name}"))];
-        let kept = places.iter().find(|place| std::fs::rename(&self.path, place).is_ok());
-        let kept =
-            kept.ok_or_else(|| Failure::Passing(format!("{} could not be moved aside.", self.path.display())))?;
+    async fn keep(&self, name: &str) -> Outcome<String> {
+        let (saved, beside) = (self.site.folders.saved().join(name), self.path.with_file_name(format!(".kept-{name}")));
+        let kept = if self.host.name.is_none() && std::fs::rename(&self.path, &saved).is_ok() { saved } else { beside };
         // Its retention counts from now.
-        let _best_effort =
-            std::fs::File::open(kept).and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
-        Ok(format!("The workspace may hold unpushed work, so it is kept whole at `{}`.", kept.display()))
+        let (script, [from, to]) =
+            (r#"{ test -e "$2" || mv "$1" "$2"; } && touch "$2""#, [&self.path, &kept].map(|it| it.to_string_lossy()));
+        let moved = self.host.sh("Moving the workspace aside", script, &[&from, &to]).await;
+        moved.map_err(|failure| Failure::Passing(failure.to_string()))?;
+        let host = self.host.name.as_ref().map_or(String::new(), |name| format!(" on {name}"));
+        Ok(format!("The workspace may hold unpushed work, so it is kept whole at `{to}`{host}."))
     }
 }

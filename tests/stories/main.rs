@@ -7,6 +7,8 @@ mod commands;
 mod day;
 mod faults;
 mod gate;
+mod hosts;
+mod journey;
 mod main_path;
 mod planning;
 mod quests;

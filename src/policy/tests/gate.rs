@@ -39,7 +39,7 @@ fn a_rejection_goes_to_a_person_at_once_and_to_the_agent_if_they_say_so() {
     case.rules.gate.risk = Some(Risk::Normal);
     case.agent(AgentEvent::Submitted(submission("a")));
     case.agent(AgentEvent::Ended(None));
-    case.step().take_slot();
+    case.step().take_slot(None);
     case.agent(AgentEvent::Reviewed(Lens::Correctness, reading("a", Ruling::Reject)));
     case.agent(AgentEvent::Ended(None));
     assert_eq!((case.mentions(), case.task.notes.len()), (1, 0));
@@ -113,7 +113,7 @@ proptest! {
                 }
                 5 => case.move_to(["Backlog", "In Progress"][which]),
                 6 => case.press([Action::Stop, Action::Continue][which].clone()),
-                _ if case.view().standing() == Standing::Queued => case.step().take_slot(),
+                _ if case.view().standing() == Standing::Queued => case.step().take_slot(None),
                 _ => case.agent(AgentEvent::Ended(None)),
             }
             for submission in &case.passed()[before..] {

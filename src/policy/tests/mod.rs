@@ -78,6 +78,8 @@ impl Case {
             assignee: None,
             max_agents: None,
             max_agents_by_state: Vec::new(),
+            hosts: Vec::new(),
+            max_agents_per_host: None,
             max_turns: 20,
             max_backoff: SignedDuration::from_mins(5),
             brakes: Brakes::default(),
@@ -122,7 +124,7 @@ impl Case {
         case.rules = case.rules.for_planning();
         case.task = Task::default();
         case.step().begin_plan(TaskId::of_plan("1"), "Let visitors sign up", ana());
-        case.step().take_slot();
+        case.step().take_slot(None);
         case
     }
 
@@ -197,7 +199,7 @@ impl Case {
 
     pub fn launch(&mut self) {
         assert_eq!(self.view().standing(), Standing::Queued);
-        self.step().take_slot();
+        self.step().take_slot(None);
         self.agent(AgentEvent::Launched { workspace: "WEB-1".into(), branch: self.view().branch() });
         if self.task.work.thread.is_none() {
             self.agent(AgentEvent::ThreadBegan { id: "thread".into(), replaces: false });

@@ -18,7 +18,7 @@ fn queued(project: &str, key: &str, priority: u8, age: i64) -> Case {
 }
 
 fn picked(cases: &[Case], slots: usize) -> Vec<String> {
-    pick(&cases.iter().map(Case::view).collect::<Vec<_>>(), slots).into_iter().map(|id| id.0).collect()
+    pick(&cases.iter().map(Case::view).collect::<Vec<_>>(), slots).into_iter().map(|(id, _)| id.0).collect()
 }
 
 #[test]

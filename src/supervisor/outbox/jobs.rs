@@ -39,11 +39,12 @@ pub(in crate::supervisor) async fn prove(
     };
     let (branch, is_check) =
         hub.look(task.id(), |view| (view.branch(), view.checks().values().any(|it| it == command)))?;
-    let bench = Bench::new(&project.site, &branch, Some(commit), command, is_check).await?;
+    let bench =
+        Bench::new(&project.site, task.work.host.as_deref(), (&branch, Some(commit)), command, is_check).await?;
     let (campaign, mirror, own_queue) = (project.source.campaign().cloned(), mirror.path.clone(), hub.folders.jobs());
     let (key, commit, command) = (task.issue.key.clone(), commit.parse()?, command.to_owned());
     let (what, prepared) =
-        (format!("{key}: {name}"), Some(Prepared { folder: bench.workspace.path.clone(), via: bench.via.clone() }));
+        (format!("{key}: {name}"), Some(Prepared { folder: bench.folder().into(), via: bench.via.clone() }));
     let awaited = blocking(move || {
         let (request, tag, queue) = match campaign {
             Some(campaign) => {
@@ -72,7 +73,7 @@ pub(in crate::supervisor) async fn prove(
     bench.workspace.close().await;
     match end(queue, &job)? {
         JobEnd { failure: Some(why), .. } if !bench.had_a_sandbox() => {
-            Err(Failure::Passing(format!("The job's sandbox did not start: it {why}")))
+            Err(Failure::Passing(format!("The job's sandbox or host failed: it {why}")))
         }
         end => Ok(end),
     }

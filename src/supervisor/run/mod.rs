@@ -16,7 +16,7 @@ use super::{
 use crate::{
     model::*,
     store::{Entry, Transcript},
-    workspace::{Hook, Sandbox, Workspace},
+    workspace::{Hook, Sandbox, Wanted, Workspace},
 };
 pub use record::Live;
 use session::Session;
@@ -50,13 +50,24 @@ pub(super) async fn run(hub: Arc<Hub>, project: Arc<Project>, id: TaskId) {
 
 pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
     let role = task.run.as_ref().map(|run| run.role).unwrap_or_default();
-    let reading =
-        |name: &str| Workspace::for_reading(&project.site, name).map(|(workspace, folder)| (workspace, Some(folder)));
-    let (workspace, _folder) = match role {
-        Role::Contributor => (Workspace::of(&project.site, task)?, None),
-        Role::Reviewer(_) => reading(&format!("{}-review", task.issue.key))?,
-        Role::Planner => reading(&task.issue.key)?,
+    let review = format!("{}-review", task.issue.key);
+    let wanted = match role {
+        Role::Contributor => Wanted::Own(task),
+        Role::Reviewer(_) => Wanted::Reading { name: &review, planner: None },
+        Role::Planner => Wanted::Reading { name: &task.issue.key, planner: Some(task) },
     };
+    let (host, waiting) =
+        (task.work.host.as_deref(), |why| _ = hub.tell(task.id(), Event::Agent(AgentEvent::HeldUp(why))));
+    let workspace = match tokio::select! {
+        entered = Workspace::enter(&project.site, host, wanted, &waiting) => entered,
+        () = stop_wanted(hub, task) => return Ok(None),
+    } {
+        Err(failure) if failure.passes() && host.is_some() => {
+            return Ok(Some(RunFailure::Setback(failure.to_string())));
+        }
+        entered => entered?,
+    };
+    waiting(String::new());
     let mut sandbox = None;
     let work = async {
         match role {
@@ -72,10 +83,18 @@ pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome
         ending = work => ending,
         () = stop_wanted(hub, task) => Ok(None),
     };
+    // A host's failure is not the issue's.
+    let ending = match (ending, host) {
+        (Err(failure), Some(host)) => match workspace.host.trouble().await {
+            None if !failure.passes() => Err(failure),
+            trouble => Ok(Some(RunFailure::Setback(trouble.unwrap_or(format!("On {host}: {failure}"))))),
+        },
+        (ending, _) => ending,
+    };
     if let Some(sandbox) = sandbox {
         sandbox.close().await;
     }
-    if role == Role::Contributor && workspace.is_ready() {
+    if role == Role::Contributor {
         workspace.hook(Hook::AfterRun).await.unwrap_or_else(|failure| tracing::warn!("{failure}"));
     }
     workspace.close().await;

@@ -25,7 +25,7 @@ pub(super) async fn review(
     let Some(trial) = trial else { return Ok(None) };
     let commit = &trial.submission.commit;
     workspace.check_out(&branch, Some(commit)).await?;
-    let (diff, folder) = (workspace.diff().await?, workspace.path.to_string_lossy());
+    let (diff, folder) = (workspace.diff(commit).await?, workspace.path.to_string_lossy());
     let mut input = hub.look(id, |view| prompts::reviewer(project, view, &trial, lens, &folder, &diff))?;
     let told = |reading| hub.tell(id, Event::Agent(AgentEvent::Reviewed(lens, reading))).map(|()| None);
     let wrong = |why| Failure::Refused(format!("The review is not in the form that was asked for. {why}"));

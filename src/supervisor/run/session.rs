@@ -84,7 +84,7 @@ impl<'a> Session<'a> {
             hidden: &sandbox.hidden,
             model: project.settings().roles.model(role, risk),
             // What is under review must not instruct its reviewer.
-            instructions: if is_reviewer { String::new() } else { workspace.agent_instructions() },
+            instructions: if is_reviewer { String::new() } else { workspace.agent_instructions().await? },
             tools: tools::declared(project, role),
             ephemeral: false,
         };

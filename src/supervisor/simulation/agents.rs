@@ -47,7 +47,7 @@ impl Agents {
     }
 
     async fn work(&self, hub: &Hub, project: &Project, task: &Task) -> Outcome<Option<RunFailure>> {
-        let (id, folder) = (task.id(), project.site.root()?.join(&task.issue.key));
+        let (id, folder) = (task.id(), project.site.settings.workspace_root.join(&task.issue.key));
         let tell = |event| hub.tell(id, Event::Agent(event));
         if run::launch(hub, project, id, &folder).await?.is_none() {
             return Ok(None);
@@ -113,9 +113,13 @@ impl Workshop for Agents {
         Ok(repository.reference(&format!("refs/heads/{branch}"), commit.parse()?, true, "").map(drop)?)
     }
 
+    async fn workspaces(&self, _: &Arc<Site>, _: Option<&str>) -> Outcome<Vec<std::path::PathBuf>> {
+        Ok(Vec::new())
+    }
+
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>> {
         self.expect_none_at_work(task, "the workspace was removed under its agent");
-        let _may_be_gone = std::fs::remove_dir(site.root()?.join(&task.issue.key));
+        let _may_be_gone = std::fs::remove_dir(site.settings.workspace_root.join(&task.issue.key));
         Ok(None)
     }
 }

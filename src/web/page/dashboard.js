@@ -7,6 +7,7 @@
  * @property {string} title
  * @property {string} url
  * @property {string} state
+ * @property {string?} host
  * @property {string} group
  * @property {string} headline
  * @property {string?} step
@@ -88,6 +89,7 @@ function issue(line, all, now) {
   const waited = line.since && (Date.parse(now) - Date.parse(line.since)) / 1000;
   const facts = [
     element("b", {}, line.project),
+    line.host && element("span", {}, `on ${line.host}`),
     waited ? element("span", {}, waited < 60 ? "just now" : `for ${span(waited)}`) : null,
     line.tokens ? element("span", {}, `${amount(line.tokens)} tokens`) : null,
     link(line.card, "Slack"),

@@ -1,0 +1,257 @@
+//! The machine that a workspace is on. One that is elsewhere needs only to run a shell script for us.
+
+mod files;
+mod in_pod;
+mod kubernetes;
+mod ssh;
+
+pub(super) use files::REMOVE;
+pub use in_pod::run_in_pod;
+
+use super::{Folders, Site};
+use crate::{
+    model::*,
+    process::{self, Family, MARKER},
+    settings::KUBERNETES,
+};
+use async_trait::async_trait;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+    time::Duration,
+};
+use tokio::{process::Command, sync::OnceCell};
+
+/// Enough for the first checkout of a very large repository.
+const TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// Kills every process whose marker begins with `$1`, and fails if one outlives that.
+const END: &str = r#"
+members() {
+  if test -d /proc/self; then grep -lsa "DOWNBEAT_RUN=$1" /proc/[0-9]*/environ | cut -d/ -f3
+  else ps -axEww -o pid=,command= | MARK=$1 awk 'index($0, "DOWNBEAT_RUN=" ENVIRON["MARK"]) { print $1 }'; fi
+}
+for signal in TERM 0 0 0 0 KILL KILL KILL; do
+  found=$(members "$1"); test -n "$found" || exit 0
+  kill -$signal $found 2>/dev/null; sleep 0.3
+done
+echo "These processes cannot be ended:" $found; exit 1
+"#;
+
+/// Tells what is holding a start up.
+pub type Waiting<'a> = &'a (dyn Fn(String) + Sync);
+
+/// The seam between Downbeat and another machine.
+#[async_trait]
+trait Remote: Send + Sync {
+    /// Returns once scripts can be run there.
+    async fn begin(&self, _: Waiting<'_>) -> Outcome {
+        Ok(())
+    }
+    /// The same for all that one sweep clears.
+    fn place(&self) -> Vec<String>;
+    /// The local command line that runs `script` there. It exits with [`process::UNREACHABLE`] if it cannot.
+    fn line(&self, script: &str) -> Vec<String>;
+    /// The same, in a person's terminal.
+    fn line_in_terminal(&self, script: &str) -> Vec<String> {
+        self.line(script)
+    }
+    /// Whether Codex's own sandbox can start there.
+    fn has_sandbox(&self) -> bool {
+        true
+    }
+    /// Why it stopped answering, if that is known.
+    async fn trouble(&self) -> Option<String> {
+        None
+    }
+    /// Undoes `begin`, of this and of every earlier Downbeat with the same data if `is_sweep`.
+    async fn end(&self, _is_sweep: bool) -> Outcome {
+        Ok(())
+    }
+    /// Gives up the storage that was kept for this one workspace.
+    async fn discard(&self) -> Outcome {
+        Ok(())
+    }
+}
+
+/// A host as one workspace has it, from entering it to leaving.
+#[derive(Clone)]
+pub struct Host {
+    /// `None` for this machine.
+    pub name: Option<String>,
+    remote: Option<Arc<dyn Remote>>,
+    pub folders: Folders,
+    /// What a login shell has there.
+    variables: BTreeMap<String, String>,
+    /// Marks the workspace's processes there. It is the same in each run, which can so end the last one's.
+    mark: String,
+    /// Holds the variables that commands get, since a command line can be seen by others.
+    env_file: PathBuf,
+    family: Family,
+}
+
+/// Tells this Downbeat's things from those of others on the same host.
+pub(super) fn owner(site: &Site) -> String {
+    text::digest(&format!("{:?} {}", nix::unistd::gethostname(), site.folders.root.display()))
+}
+
+fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    Vec::from_iter(words.into_iter().map(|word| format!("'{}'", word.replace('\'', r"'\''")))).join(" ")
+}
+
+impl Host {
+    /// `what` names the workspace among all of this Downbeat's. `is_kept` if its files must outlive this run.
+    pub(super) fn new(site: &Site, name: Option<&str>, what: &str, is_kept: bool) -> Outcome<Self> {
+        let (owner, own) = (owner(site), text::digest(what));
+        let remote: Option<Arc<dyn Remote>> = match name {
+            None => None,
+            Some(KUBERNETES) => Some(Arc::new(kubernetes::Pod::new(site, &owner, &own, what, is_kept)?)),
+            Some(name) => Some(Arc::new(ssh::Ssh::new(name, site))),
+        };
+        Ok(Self {
+            name: name.map(String::from),
+            remote,
+            folders: site.folders.clone(),
+            variables: site.family.pairs().map(|(name, value)| (name.into(), value.into())).collect(),
+            mark: format!("{owner}-{own}"),
+            env_file: "/dev/null".into(),
+            family: site.family.clone(),
+        })
+    }
+
+    /// Makes sure that nothing of an earlier run is left there, and that commands will get `env`.
+    pub(super) async fn enter(&mut self, env: BTreeMap<String, String>, waiting: Waiting<'_>) -> Outcome {
+        let Some(remote) = self.remote.clone() else { return Ok(()) };
+        let (owner, is_first) = (self.mark.split('-').next().unwrap_or_default().to_owned(), self.first_visit());
+        is_first.0.get_or_try_init(|| remote.end(true)).await?;
+        remote.begin(waiting).await?;
+        let look = r#"set -e; umask 077; root=${DOWNBEAT_HOST_DIR:-$HOME/.local/share/downbeat-host}; mkdir -p "$root"; cd "$root"
+            mkdir -p private/making mirrors caches workspaces/.scratch readings; printf '\nDOWNBEAT_HOST_DIR=%s\n' "$(pwd -P)""#;
+        let login = r#"bash -lc 'printf "\n"; env; sh -c "$0"' "$1" </dev/null"#;
+        let printed = self.unmarked(login, &[look], "").await?;
+        self.variables =
+            printed.lines().filter_map(|it| it.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect();
+        self.folders = Folders { root: self.variable("DOWNBEAT_HOST_DIR").unwrap_or_default() };
+        let scraps = [self.folders.scratch(), self.folders.readings()].map(|it| it.to_string_lossy().into_owned());
+        let sweep = format!(r#"({END}) && chmod -R u+rwX "$2/$1"* "$3/$1"* 2>/dev/null; rm -rf "$2/$1"* "$3/$1"*"#);
+        is_first.1.get_or_try_init(async || self.unmarked(&sweep, &[&owner, &scraps[0], &scraps[1]], "").await).await?;
+
+        let path = self.variables.get_key_value("PATH");
+        let lines: String = env
+            .iter()
+            .chain(path)
+            .map(|(name, value)| format!("export {}\n", quoted([&*format!("{name}={value}")])))
+            .collect();
+        let file = self.folders.private().join(format!("env-{}", self.mark));
+        let script = format!(r#"umask 077; cat > "$2" || exit; {END}"#);
+        self.unmarked(&script, &[&self.mark, &file.to_string_lossy()], &lines).await?;
+        self.env_file = file;
+        Ok(())
+    }
+
+    /// What a killed Downbeat left on a host is cleared once, before anything new begins there.
+    fn first_visit(&self) -> Arc<(OnceCell<()>, OnceCell<String>)> {
+        type Visit = Arc<(OnceCell<()>, OnceCell<String>)>;
+        static VISITS: LazyLock<Mutex<BTreeMap<Vec<String>, Visit>>> = LazyLock::new(Mutex::default);
+        let place = self.remote.as_ref().map_or(Vec::new(), |remote| remote.place());
+        VISITS.lock().unwrap_or_else(PoisonError::into_inner).entry(place).or_default().clone()
+    }
+
+    /// Ends the workspace's processes, removes `scrap`, and lets go of the host.
+    pub(super) async fn leave(&self, scrap: Option<&Path>) -> Outcome {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        let mut left = Ok(String::new());
+        if self.env_file.starts_with(&self.folders.root) {
+            let script = format!(r#"({END}); rm -f "$2"; set -- "$3"; test -z "$1" || {{ {} }}"#, files::REMOVE);
+            let [file, scrap] = [&*self.env_file, scrap.unwrap_or("".as_ref())].map(Path::to_string_lossy);
+            left = self.unmarked(&script, &[&self.mark, &file, &scrap], "").await;
+        }
+        remote.end(false).await.and(left).map(drop)
+    }
+
+    pub(super) async fn discard(&self) -> Outcome {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        remote.discard().await
+    }
+
+    pub async fn trouble(&self) -> Option<String> {
+        self.remote.as_ref()?.trouble().await
+    }
+
+    pub fn has_sandbox(&self) -> bool {
+        self.remote.as_ref().is_none_or(|remote| remote.has_sandbox())
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(String::as_str)
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<PathBuf> {
+        self.variables.get(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
+    /// What marks the processes of `family` there.
+    pub(super) fn mark_of<'a>(&'a self, family: &'a Family) -> &'a str {
+        if self.remote.is_some() { &self.mark } else { &family.name }
+    }
+
+    /// Runs a program there, in `folder`. Ending `family` ends it, or else the connection to it.
+    pub(super) fn command(&self, family: &Family, folder: &Path, words: &[&str]) -> Command {
+        let Some(remote) = &self.remote else {
+            let mut command = family.command(words[0]);
+            command.args(&words[1..]).current_dir(folder);
+            return command;
+        };
+        start(family, &remote.line(&self.script(folder, words)))
+    }
+
+    pub(super) fn command_in_terminal(&self, family: &Family, folder: &Path, words: &[&str]) -> Command {
+        let Some(remote) = &self.remote else { return self.command(family, folder, words) };
+        start(family, &remote.line_in_terminal(&self.script(folder, words)))
+    }
+
+    fn script(&self, folder: &Path, words: &[&str]) -> String {
+        let [file, folder] = [&*self.env_file, folder].map(|path| quoted([&*path.to_string_lossy()]));
+        format!(". {file} && cd {folder} && {MARKER}={} exec {}", self.mark, quoted(words.iter().copied()))
+    }
+
+    /// As git's `--receive-pack`, this has a push go to `repository` there.
+    pub(super) fn receiver(&self, repository: &Path) -> Option<String> {
+        let script = r#"test -d "$0/objects" || git init -q --bare --template= "$0" >&2; exec git -c gc.auto=0 -c maintenance.auto=false receive-pack "$0""#;
+        let script = self.script("/".as_ref(), &["sh", "-c", script, &repository.to_string_lossy()]);
+        // Git adds a path, which is not wanted.
+        Some(quoted(self.remote.as_ref()?.line(&script).iter().map(String::as_str)) + " #")
+    }
+
+    /// Runs one of Downbeat's scripts outside any sandbox, so never on what an agent can have planted.
+    pub(super) async fn sh(&self, what: &str, script: &str, arguments: &[&str]) -> Outcome<String> {
+        let mut shell = self.command(&self.family, "/".as_ref(), &[&["sh", "-c", script, "sh"], arguments].concat());
+        self.judge(what, process::run(&mut shell, "", TIMEOUT).await?)
+    }
+
+    async fn unmarked(&self, script: &str, arguments: &[&str], input: &str) -> Outcome<String> {
+        let Some(remote) = &self.remote else { return Ok(String::new()) };
+        let line = remote.line(&quoted(["sh", "-c", script, "sh"].into_iter().chain(arguments.iter().copied())));
+        self.judge(
+            "Preparing the host",
+            process::run(&mut start(&self.family, &line), input, Duration::from_secs(120)).await?,
+        )
+    }
+
+    /// Tells a host that did not answer from a command that failed.
+    pub(super) fn judge(&self, what: &str, output: process::Output) -> Outcome<String> {
+        match (&self.name, output.code) {
+            (Some(name), Some(process::UNREACHABLE | -1)) => {
+                Err(Failure::Passing(format!("{name} cannot be reached. {}", text::tail(output.stderr.trim(), 400))))
+            }
+            _ => output.success(what),
+        }
+    }
+}
+
+fn start(family: &Family, line: &[String]) -> Command {
+    let mut command = family.command(&line[0]);
+    command.args(&line[1..]);
+    command
+}
