@@ -23,6 +23,12 @@ jobs:
         run: gh api repos/linear/linear/contents/packages/sdk/src/schema.graphql -H 'Accept:application/vnd.github.raw' > "$DOWNBEAT_LINEAR_SCHEMA"
         env:
           GH_TOKEN: ${{ github.token }}
+      - name: Start a cluster with the agent's image
+        run: |
+          kind create cluster
+          docker build -t downbeat-agent:test - < deploy/agent.Dockerfile
+          kind load docker-image downbeat-agent:test
+          echo "NODE_IP=$(docker inspect kind-control-plane -f '{{.NetworkSettings.Networks.kind.Gateway}}')" >> "$GITHUB_ENV"
       - run: .ci/run
 
   macos:

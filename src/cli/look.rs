@@ -60,7 +60,7 @@ pub async fn status(place: &Place, as_json: bool) -> miette::Result<()> {
 }
 
 pub async fn why(about: &About) -> miette::Result<()> {
-    let answer = about.place.ask(Method::GET, &["issues", &issue_key(&about.issue), "why"]).await?;
+    let answer = about.place.ask(Method::GET, &["issues", &about.issue, "why"]).await?;
     say(answer["why"].as_str().unwrap_or_default());
     Ok(())
 }
@@ -68,6 +68,9 @@ pub async fn why(about: &About) -> miette::Result<()> {
 /// Reads the file, so it works while Downbeat is down.
 pub async fn logs(about: &About, follow: bool) -> miette::Result<()> {
     let (folder, key, mut from) = (about.place.folders()?.transcripts(), issue_key(&about.issue), None);
+    if follow && Transcript::find(&folder, &key).is_none() {
+        eprintln!("No agent has run on {key} yet. Waiting for one.");
+    }
     loop {
         if let Some(transcript) = Transcript::find(&folder, &key) {
             let (entries, end) = transcript.read(from);
@@ -112,9 +115,9 @@ pub async fn attach(about: &About) -> miette::Result<()> {
     about.place.door()?;
     let lock = std::fs::File::create(about.place.folders()?.attachment(&key)).into_diagnostic()?;
     lock.try_lock().map_err(|_| miette!("Someone is attached to {key} already"))?;
-    say("Pausing the agent. When you leave Codex, it goes on from what you have done.");
     let launch: Launch =
         serde_json::from_value(about.place.ask(Method::POST, &["issues", &key, "attach"]).await?).into_diagnostic()?;
+    say("The agent is paused until you leave Codex. If Codex asks about the folder, open it restricted.");
     // Ctrl-C is for Codex.
     let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()).into_diagnostic()?;
     let status = launch.in_terminal().status().into_diagnostic()?;

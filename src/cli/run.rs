@@ -32,6 +32,7 @@ pub async fn run(arguments: Arguments) -> miette::Result<()> {
     let settings = Settings::find(&arguments.workflows, arguments.config.as_deref())?;
     let folders = Folders::create(&settings.data_dir).map_err(failed)?;
     super::start_logging(&arguments.logs_root.unwrap_or(folders.private()).join("log"), Some(arguments.log_format))?;
+    settings.environment.overrides().iter().for_each(|hint| tracing::warn!("{hint}"));
     let of_workflows = settings.project_names().into_iter().filter_map(|name| settings.project(&name).ok()?.listen);
     let mut addresses =
         Vec::from_iter(settings.dashboard().map_or_else(|| of_workflows.collect(), |own| BTreeSet::from([own])));

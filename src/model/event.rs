@@ -16,7 +16,10 @@ pub enum Event {
     PullGone(PullRef),
     Person(Person, Wish),
     /// A person has taken the workspace over, or handed it back.
-    Attached(bool),
+    Attached,
+    HandedBack {
+        has_changed: bool,
+    },
     OwnersFound(Vec<Person>),
     Agent(AgentEvent),
     Published {
@@ -89,8 +92,8 @@ pub struct Reply {
 #[derive(Debug, Clone, PartialEq)]
 pub enum AgentEvent {
     /// The issue has been read once more and still wants an agent.
-    /// Its host is not ready, for this reason.
-    HeldUp(String),
+    /// Why its host is not ready, or that it now is.
+    HeldUp(Option<String>),
     Launched {
         workspace: PathBuf,
         branch: String,

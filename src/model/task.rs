@@ -124,6 +124,9 @@ pub struct Run {
     /// The agent handed over by itself, and may finish its turn until then.
     pub grace_until: Option<Timestamp>,
     pub stopping: bool,
+    /// Why its host is not ready.
+    #[serde(default)]
+    pub held_up: Option<String>,
 }
 
 /// Why an issue that would otherwise have an agent is waiting.

@@ -22,7 +22,7 @@ impl Step<'_> {
                     self.move_to_work("an agent started");
                 }
             }
-            AgentEvent::HeldUp(why) => self.task.work.progress.step = Some(why).filter(|why| !why.is_empty()),
+            AgentEvent::HeldUp(why) => self.task.run.iter_mut().for_each(|run| run.held_up = why.clone()),
             AgentEvent::Prepared { mark } => self.task.work.mark = Some(mark),
             AgentEvent::ThreadBegan { id, replaces } => {
                 self.task.work.thread = Some(Thread { id, tokens: 0 });

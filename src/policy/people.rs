@@ -124,9 +124,9 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn attached(&mut self, is_attached: bool) {
-        let was_attached = std::mem::replace(&mut self.task.is_attached, is_attached);
-        if was_attached && !is_attached && self.task.phase == Phase::Open {
+    /// A person who only looked leaves the issue as it stood.
+    pub(super) fn handed_back(&mut self, has_changed: bool) {
+        if std::mem::take(&mut self.task.is_attached) && has_changed && self.task.phase == Phase::Open {
             self.task.work.handover.take_if(|handover| *handover == Handover::Proving);
             let text = "A person has worked in your workspace and this conversation, and has handed both back. Look at `git status` and `git log`, keep what they did, and go on.".into();
             self.leave(Note { id: "attached".into(), text, wakes: true, ..Note::default() });

@@ -42,6 +42,17 @@ impl Environment {
         self.from_file.get(name).is_some_and(|value| !value.trim().is_empty())
     }
 
+    /// A stale token in the shell would otherwise survive every edit of the file.
+    pub fn overrides(&self) -> Vec<String> {
+        let differs = |(name, own): &(&String, &String)| {
+            self.is_in_file(name) && self.get(name).is_some_and(|it| it != own.trim())
+        };
+        let hint = |(name, _)| {
+            format!("{name} comes from this shell, which overrides the one in .env. To use that, unset it.")
+        };
+        self.from_file.iter().filter(differs).map(hint).collect()
+    }
+
     pub(super) fn digest(&self) -> String {
         crate::model::text::digest(&format!("{:?}", self.from_file))
     }

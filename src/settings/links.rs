@@ -12,7 +12,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn parse(typed: &str) -> Result<Self, &'static str> {
-        const FORM: &str = "write it as https://github.com/OWNER/NAME.git or git@github.com:OWNER/NAME.git";
+        const FORM: &str = "write it as OWNER/NAME, https://github.com/OWNER/NAME.git or git@github.com:OWNER/NAME.git";
         let typed = typed.trim().trim_end_matches('/');
         let mut url = match typed.split('/').collect::<Vec<_>>()[..] {
             _ if typed.starts_with('-') => return Err(FORM),
@@ -71,6 +71,9 @@ pub fn channel_id(typed: &str) -> Option<&str> {
 
 /// `WEB-12`, from that in any case or from the issue's link.
 pub fn issue_key(typed: &str) -> String {
+    if typed.contains("://") && !typed.contains("/issue/") {
+        return typed.into();
+    }
     let key = typed.split_once("/issue/").map_or(typed, |(_, rest)| rest);
     key.split(['/', '?', '#', ')', '>']).next().unwrap_or_default().trim().to_uppercase()
 }

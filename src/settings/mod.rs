@@ -87,7 +87,14 @@ impl Settings {
             (_, Some(path)) if config.is_none() && !path.exists() => {
                 Self::parse_without_slack(&path, "", Environment::default())?
             }
-            (_, Some(path)) => Self::parse_without_slack(&path, &read_text(&path)?, Environment::default())?,
+            (_, Some(path)) => {
+                let (text, parse) =
+                    (read_text(&path)?, |text: &str| Self::parse_without_slack(&path, text, Environment::default()));
+                // Downbeat runs on through a wrong edit, and must still be found.
+                parse(&text).or_else(|_| {
+                    parse(text.lines().find(|line| line.trim().starts_with("data_dir")).unwrap_or_default())
+                })?
+            }
             (workflows, None) => Self::of_workflows(&workflows, None)?,
         }
         .data_dir)
@@ -369,7 +376,7 @@ fn located(path: &Path, text: &str, error: &toml::de::Error) -> Report {
         ),
         _ => (
             format!("`{}`: {message}", crate::model::text::head(key, 40)),
-            "config.example.toml shows every key with a valid value.".into(),
+            "`downbeat schema` describes every key.".into(),
         ),
     };
     let headline = format!("{}, line {line}: {problem}", path.display());

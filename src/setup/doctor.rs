@@ -86,7 +86,10 @@ pub async fn examine(settings: &Settings, only: Option<&str>) -> Outcome<Vec<Cha
     crate::workspace::remove_now(scratch.path())?;
     let (own, shared): (Vec<_>, Vec<_>) =
         projects.into_iter().partition(|(subject, _)| subject.starts_with("Project "));
-    Ok([vec![("Slack".into(), slack)], shared, own].concat())
+    let overrides = Vec::from_iter(settings.environment.overrides().into_iter().map(|hint| (Grade::Doubtful, hint)));
+    let mut chapters = [vec![("Variables".into(), overrides), ("Slack".into(), slack)], shared, own].concat();
+    chapters.retain(|(_, found)| !found.is_empty());
+    Ok(chapters)
 }
 
 impl Doctor<'_> {
@@ -135,6 +138,12 @@ impl Doctor<'_> {
             self.issues(&settings)
         );
         own.extend(pushing);
+        if settings.rules.life_cycle == crate::policy::LifeCycle::Managed && settings.rules.gate.checks.is_empty() {
+            let hint = format!(
+                "It has no checks, so nothing must pass before a pull request opens. Under [projects.{name}]: checks = {{ test = \"npm test\" }}"
+            );
+            own.push((Grade::Doubtful, hint));
+        }
         own.extend(issues.unwrap_or_else(|failure| vec![(Grade::Wrong, failure.to_string())]));
 
         let mut secrets = supervisor::secrets(self.settings);

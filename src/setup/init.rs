@@ -130,6 +130,7 @@ impl Init {
             );
         }
         draft.save()?;
+        draft.settings()?.environment.overrides().iter().for_each(|hint| eprintln!("! {hint}"));
         eprintln!(
             "\nWrote {}, and the tokens to .env beside it.\n`downbeat doctor` checks it all, and lists what `downbeat run` would start.",
             draft.path.display()
@@ -282,9 +283,10 @@ impl Init {
                 .report(false);
             let marked = prompt.items(open.iter().map(|(name, _)| name)).interact().during(ASKING)?;
             chosen.extend(marked.into_iter().map(|at| (open[at].0.clone(), open[at].1.clone(), None)));
-            if !draft.projects().is_empty() {
+            if !chosen.is_empty() || !draft.projects().is_empty() {
                 break;
             }
+            eprintln!("Mark at least one, with Space.");
         }
         chosen.retain(|(_, link, _)| is_new(link));
         Ok(chosen)

@@ -3,7 +3,7 @@
 use super::hub::Hub;
 use crate::{
     model::*,
-    workspace::{Launch, Wanted, Workspace},
+    workspace::{Launch, Sandbox, Wanted, Workspace},
 };
 use std::{fs::File, sync::Arc, time::Duration};
 
@@ -16,10 +16,12 @@ impl Hub {
         };
         if task.work.thread.is_none() || task.work.workspace.is_none() {
             return refuse(format!("No agent has worked on {0} yet. `downbeat why {0}` says why.", task.issue.key));
-        } else if task.work.host.as_deref() == Some(crate::settings::KUBERNETES) {
-            return refuse("An issue in Kubernetes cannot be attached to. A reply in its thread steers it.".into());
+        } else if !crate::workspace::lasts(task.work.host.as_deref()) {
+            return refuse(
+                "Its host goes with each run, so it cannot be attached to. A reply in its thread steers it.".into(),
+            );
         }
-        self.tell(task.id(), Event::Attached(true))?;
+        self.tell(task.id(), Event::Attached)?;
         self.until(task.id(), |task| task.run.is_none()).await;
         let (task, project) = self.task(task.id())?;
         let thread = task.work.thread.as_ref().map_or("", |thread| &thread.id);
@@ -30,6 +32,14 @@ impl Hub {
     }
 }
 
+async fn mark(hub: &Hub, task: &Task) -> Outcome<String> {
+    let project = hub.project(&task.project)?;
+    let workspace = Workspace::enter(&project.site, task.work.host.as_deref(), Wanted::Own(task), &drop).await?;
+    let snapshot = async { Sandbox::start(&workspace).await?.snapshot(project.base_branch()).await }.await;
+    workspace.close().await;
+    snapshot.map(|it| it.mark)
+}
+
 /// A lock goes with its process, so an issue is handed back however the person leaves.
 pub(super) async fn take_back(hub: Arc<Hub>) -> Outcome {
     let mut changes = hub.store.watch();
@@ -37,7 +47,8 @@ pub(super) async fn take_back(hub: Arc<Hub>) -> Outcome {
         let lent: Vec<_> = hub.store.tasks().into_iter().filter(|task| task.is_attached).collect();
         for task in lent.iter().filter(|task| hub.task(task.id()).is_ok()) {
             if File::open(hub.folders.attachment(&task.issue.key)).map_or(true, |lock| lock.try_lock_shared().is_ok()) {
-                hub.tell(task.id(), Event::Attached(false))?;
+                let has_changed = mark(&hub, task).await.ok() != task.work.mark;
+                hub.tell(task.id(), Event::HandedBack { has_changed })?;
             }
         }
         if lent.is_empty() {

@@ -5,10 +5,13 @@ use crate::{model::*, policy, settings::issue_key, view};
 use std::sync::Arc;
 
 impl Hub {
-    /// By its key or link, in any letter case. An open task comes before a finished one.
+    /// By its key, its link or its pull request's, in any letter case. An open task comes before a finished one.
     pub fn task_called(&self, typed: &str) -> Outcome<Option<Arc<Task>>> {
         let key = issue_key(typed);
-        let open = self.store.tasks().into_iter().find(|task| text::same_name(&task.issue.key, &key));
+        let is_its_pull = |review: &Review| format!("{typed}/").starts_with(&format!("{}/", review.link.url));
+        let is_it =
+            |task: &Arc<Task>| text::same_name(&task.issue.key, &key) || task.review.as_ref().is_some_and(is_its_pull);
+        let open = self.store.tasks().into_iter().find(is_it);
         open.map_or_else(|| self.store.finished(&key), |task| Ok(Some(task)))
     }
 

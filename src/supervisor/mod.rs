@@ -69,7 +69,7 @@ async fn with_hub<T>(
     work: impl AsyncFnOnce(&Arc<Hub>) -> Outcome<T>,
 ) -> Outcome<Option<T>> {
     let folders = Folders::create(&settings.data_dir)?;
-    let _only_one = lock(&folders.private().join("lock"), &format!("the data in {}", folders.root.display()))?;
+    let _only_one = lock(&folders.private().join("lock"), &format!("the `data_dir` {}", folders.root.display()))?;
     let secrets = hub::secrets(&settings);
     let ancestors = Family::new(text::digest(&folders.root.to_string_lossy()), std::env::vars_os())
         .without(|name, value| secrets.hides(&settings, name, value));

@@ -13,6 +13,7 @@ use crate::{
 
 pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
     let (rules, store) = (project.rules(), &hub.store);
+    take_over_from_old_name(hub, project)?;
     let searched = format!("cards of {} searched for", rules.project);
     let Some(slack) = &hub.slack else { return Ok(()) };
     if store.setting::<bool>(&searched)?.is_some() {
@@ -53,4 +54,20 @@ pub(super) async fn recover(hub: &Hub, project: &Project) -> Outcome {
         })?;
     }
     store.set(&searched, &true)
+}
+
+/// The issues of a project that is gone from the configuration follow one that has the same source and repository.
+fn take_over_from_old_name(hub: &Hub, project: &Project) -> Outcome {
+    let (rules, names) = (project.rules(), hub.settings().project_names());
+    let is_ours = |task: &&std::sync::Arc<Task>| {
+        let has_our_repo = task.review.as_ref().is_none_or(|review| Some(&review.link.repo) == rules.repo.as_ref());
+        !names.contains(&task.project)
+            && rules.covers(&task.issue)
+            && rules.exclusion(&task.issue).is_none()
+            && has_our_repo
+    };
+    let rename = |task: &mut Task| {
+        (task.project, task.run) = (rules.project.clone(), task.run.take().map(|run| Run { stopping: true, ..run }))
+    };
+    hub.store.tasks().iter().filter(is_ours).try_for_each(|task| hub.amend(task.id(), rename))
 }

@@ -73,8 +73,8 @@ impl Workshop for Machines {
     }
 
     async fn retire(&self, site: &Arc<Site>, task: &Task) -> Outcome<Option<String>> {
-        // An SSH host that was never reached has nothing. A pod that never started may have a volume.
-        let is_bound = task.work.workspace.is_some() || site.settings.worker.cluster.is_some();
+        // A host that was never reached has nothing, though a volume may have been made for it.
+        let is_bound = task.work.workspace.is_some() || !crate::workspace::lasts(task.work.host.as_deref());
         let host = task.work.host.as_deref().filter(|_| is_bound);
         Workspace::enter(site, host, Wanted::Own(task), &drop).await?.retire(&task.issue.key, pushed(task)).await
     }

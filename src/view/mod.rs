@@ -47,6 +47,7 @@ pub fn headline(view: &View) -> String {
         Standing::Held(Hold::Retrying { due, error: Some(error) }) => {
             format!("🔁 Trying again at {}. {}", time(*due, false), quoted(error))
         }
+        Standing::Working if let Some(Run { held_up: Some(why), .. }) = &view.task.run => format!("⏳ {}", quoted(why)),
         Standing::Working | Standing::Held(Hold::Retrying { .. }) => match view.role() {
             Role::Contributor => "🔨 Working".into(),
             Role::Reviewer(lens) => format!("🔍 A fresh reviewer is reading it for {lens}"),

@@ -1,7 +1,7 @@
 //! Why Downbeat is, or is not, doing something about an issue.
 
 use super::*;
-use crate::policy::{Hindrance, Rules, Stage};
+use crate::policy::{Hindrance, Rules, Stage, Wait};
 
 /// In mrkdwn. `hindrance` is what keeps it from a slot, if it is queued.
 pub fn why(view: &View, hindrance: Option<Hindrance>) -> String {
@@ -40,18 +40,23 @@ pub fn why(view: &View, hindrance: Option<Hindrance>) -> String {
             format!("{}\nContinue, or a reply, lets it go on.", crate::slack::mrkdwn::code_block(&head(cause, 1_500)))
         }
         Standing::Held(Hold::Parked { .. } | Hold::Stopped { .. }) | Standing::OverBudget => {
-            "Continue lets it go on.".into()
+            "Continue, on its card, lets it go on.".into()
         }
-        Standing::Theirs => format!("It went to {state} without passing through Todo. Continue hands it over."),
+        Standing::Theirs => {
+            format!("It went to {state} without passing through Todo. Continue, on its card, hands it over.")
+        }
         Standing::Paused => format!("`resume {project}` in Slack lets it go on."),
         Standing::Resting => format!("{state} is no state in which an agent runs."),
         Standing::Proving(jobs) => Vec::from_iter(jobs.iter().map(|(_, command)| escape(&code(command)))).join("\n"),
         Standing::NoPull => "Attach its pull request to the issue, or move it back for an agent to open one.".into(),
+        Standing::Review(Verdict::Nobody(Wait::FirstWord)) if view.rules.review.request.is_none() => {
+            format!("If none shows up within {} of the push, it is a person's turn.", span(view.rules.review.settle))
+        }
         Standing::Review(Verdict::Nobody(_)) => {
             format!("If that takes over {} from the push, it is a person's turn.", span(view.rules.review.patience))
         }
         Standing::Review(Verdict::Agent(_)) if !view.task.ours => {
-            "A person has it, so it is not sent back. Continue hands it over.".into()
+            "A person has it, so it is not sent back. Continue, on its card, hands it over.".into()
         }
         Standing::Review(Verdict::Person(_)) => {
             "Nothing is merged until a person says so. A reply sends it back.".into()

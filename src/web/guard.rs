@@ -65,7 +65,7 @@ pub(super) async fn admit(State(guard): State<Arc<Guard>>, mut request: Request,
     let host = header("host").unwrap_or_default();
     let is_same_origin =
         header("origin").is_none_or(|origin| origin.split_once("://").is_some_and(|(_, own)| own == host));
-    if !guard.is_own(host) || !is_same_origin {
+    if (!guard.is_own(host) || !is_same_origin) && request.uri().path() != "/healthz" {
         return error(
             StatusCode::FORBIDDEN,
             "forbidden",

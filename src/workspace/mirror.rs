@@ -156,7 +156,7 @@ impl Mirror {
         let copy = host.folders.mirrors().join(self.path.file_name().unwrap_or_default());
         let (Some(name), Some(receiver)) = (&host.name, host.receiver(&copy)) else { return Ok(self.path.clone()) };
         let turn = self.shipping.lock().await.entry(name.clone()).or_default().clone();
-        let _only_one = if name == crate::settings::KUBERNETES { None } else { Some(turn.lock().await) };
+        let _only_one = if super::lasts(Some(name)) { Some(turn.lock().await) } else { None };
         let (receiver, wanted) =
             (format!("--receive-pack={receiver}"), commit.map(|it| format!("+{it}:refs/downbeat/wanted")));
         let mut push = vec!["push", "--quiet", "--prune", "--no-verify", "--no-signed", &receiver, "."];

@@ -4,9 +4,15 @@ use crate::{day::*, journey::*};
 use downbeat::demo::Daemon;
 use std::process::Command;
 
-/// A day whose hosts `one` and `two` answer, and `down` does not.
 async fn with_sshd(settings: &str) -> (Day, Daemon) {
     let mut day = Day::new().await;
+    let sshd = start_sshd(&mut day).await;
+    day.set(settings);
+    (day, sshd)
+}
+
+/// The hosts `one` and `two` answer, and `down` does not. Agents run on the first.
+pub async fn start_sshd(day: &mut Day) -> Daemon {
     let (root, free) = (day.path("").display().to_string(), || {
         std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
     });
@@ -47,9 +53,8 @@ async fn with_sshd(settings: &str) -> (Day, Daemon) {
         "ssh_config",
         &format!("Host down\nProxyCommand false\nHost *\n{all}\nKexAlgorithms curve25519-sha256\n"),
     );
-    day.set("worker.ssh_config = 'ssh_config'");
-    day.set(settings);
-    (day, sshd)
+    day.set("worker = {ssh_config = 'ssh_config', ssh_hosts = 'one'}");
+    sshd
 }
 
 const FAR: &str = "far/.local/share/downbeat-host";
@@ -68,7 +73,7 @@ async fn an_issue_travels_on_this_machine() {
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn an_issue_travels_on_an_ssh_host() {
-    let (mut day, _sshd) = with_sshd(&format!("{SETTINGS}\nworker.ssh_hosts = 'one'")).await;
+    let (mut day, _sshd) = with_sshd(SETTINGS).await;
     travel(&mut day, Some("one")).await;
     let left = || ["workspaces/web", "workspaces/.scratch", "readings"].map(|it| count(&day, &format!("{FAR}/{it}")));
     day.until("a clean host", |_| left() == [0; 3] && day.processes_in("far") == 0).await;
@@ -103,8 +108,9 @@ async fn a_dropped_connection_is_named_and_the_old_agent_is_ended_before_the_nex
 
 #[tokio::test]
 #[ignore = "needs sshd"]
-async fn a_symphony_pool_passes_over_a_dead_host_and_queues_when_it_is_full() {
+async fn a_symphony_pool_passes_over_a_dead_host_and_never_falls_back_to_this_machine() {
     let (mut day, _sshd) = with_sshd("projects.web.workflow = 'WORKFLOW.md'").await;
+    day.config["worker"].as_table_mut().unwrap().remove("ssh_hosts");
     let front = "workspace: {root: ~/spaces}\nworker: {ssh_hosts: [down, one], max_concurrent_agents_per_host: 1}\nhooks: {after_create: 'echo $HOME > hooked'}";
     day.write("WORKFLOW.md", &format!("---\n{front}\n---\nDo {{{{ issue.identifier }}}}."));
     let over = day.issue("Long done", "Done");
@@ -130,8 +136,7 @@ async fn a_symphony_pool_passes_over_a_dead_host_and_queues_when_it_is_full() {
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn a_restart_clears_the_jobs_that_were_left_on_a_host() {
-    let (mut day, _sshd) =
-        with_sshd("worker.ssh_hosts = 'one'\nprojects.web.checks.slow = 'touch begun; sleep 600'").await;
+    let (mut day, _sshd) = with_sshd("projects.web.checks.slow = 'touch begun; sleep 600'").await;
     day.start().await;
     let key = day.begin(hand_in("first")).await;
     let scratch = day.path(&format!("{FAR}/workspaces/.scratch"));
@@ -146,7 +151,7 @@ async fn a_restart_clears_the_jobs_that_were_left_on_a_host() {
 #[tokio::test]
 #[ignore = "needs sshd and the real Codex"]
 async fn on_a_host_the_agent_finds_no_secret_and_writes_nowhere_else() {
-    let (mut day, _sshd) = with_sshd("worker.ssh_hosts = 'one'").await;
+    let (mut day, _sshd) = with_sshd("").await;
     day.write("far/.codex/history.jsonl", "standin-history");
     day.start().await;
     let look = "(env; cat /proc/*/environ ~/.ssh/* ~/.codex/*.jsonl ~/../.env) 2>/dev/null | grep -a stand''in";

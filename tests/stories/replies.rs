@@ -52,7 +52,19 @@ async fn a_reply_that_a_failed_turn_dropped_opens_the_next() {
 
 #[tokio::test]
 async fn files_go_to_linear_and_images_to_the_agent_and_an_edit_updates_the_comment() {
-    let day = Day::started("").await;
+    files(Day::new().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn files_on_an_ssh_host() {
+    let mut day = Day::new().await;
+    let _sshd = crate::hosts::start_sshd(&mut day).await;
+    files(day).await;
+}
+
+async fn files(mut day: Day) {
+    day.start().await;
     let key = day.begin([]).await;
     let ts = day.with(|it| {
         let mut files = [("shot.png", PNG), ("app.log", b"boom"), ("huge.mov", b""), ("away.txt", b"")].map(|(name, bytes)| it.slack.add_file(name, bytes));

@@ -143,7 +143,18 @@ async fn a_cargo_project_fetches_tests_and_commits() {
 #[tokio::test]
 #[ignore = "needs the real Codex and git-lfs"]
 async fn large_files_come_into_the_workspace_and_go_out_with_the_push() {
+    large_files(day_with(&[(".gitattributes", "*.bin filter=lfs -text\n")], "").await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real Codex, git-lfs and sshd"]
+async fn large_files_on_an_ssh_host() {
     let mut day = day_with(&[(".gitattributes", "*.bin filter=lfs -text\n")], "").await;
+    let _sshd = crate::hosts::start_sshd(&mut day).await;
+    large_files(day).await;
+}
+
+async fn large_files(mut day: Day) {
     let in_clone = |arguments: &str| {
         git(
             &day.path("clone"),

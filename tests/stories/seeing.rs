@@ -103,8 +103,19 @@ async fn behind_a_proxy_everything_but_health_needs_the_token() {
 
 #[tokio::test]
 async fn a_person_takes_over_the_thread_and_leaving_hands_it_back() {
-    // The real Codex wants a terminal.
+    attaching(Day::new().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn attaching_on_an_ssh_host() {
     let mut day = Day::new().await;
+    let _sshd = crate::hosts::start_sshd(&mut day).await;
+    attaching(day).await;
+}
+
+async fn attaching(mut day: Day) {
+    // The real Codex wants a terminal.
     day.set(&format!("codex.command = {:?}", day.world.stand_in_codex()));
     day.start().await;
     let key = day.begin([]).await;
@@ -122,6 +133,21 @@ async fn a_person_takes_over_the_thread_and_leaving_hands_it_back() {
     day.will(&key, [Step::run("echo found $(cat by-hand)")]);
     drop(person.0.stdin.take());
     has(&day.hears(&key, "found mine").await, &["A person has worked in your workspace"]);
+}
+
+#[tokio::test]
+async fn a_person_who_only_looks_leaves_an_issue_in_review() {
+    let mut day = Day::new().await;
+    day.set(&format!("codex.command = {:?}", day.world.stand_in_codex()));
+    day.start().await;
+    let key = day.in_review().await;
+    day.cli(&["attach", &key], 0).await;
+    let link = day.pull(1)["url"].as_str().unwrap().to_owned();
+    while day.cli(&["why", &link], 0).await.contains("A person is working") {}
+    day.settle().await;
+    // Nor does a wrong edit hide a Downbeat that runs on.
+    day.write("config.toml", &(day.read("config.toml") + "chekcs = '"));
+    has(&day.cli(&["why", &key], 0).await, &["In Review", "within 2 min of the push"]);
 }
 
 #[tokio::test]

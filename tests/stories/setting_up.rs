@@ -83,9 +83,18 @@ async fn doctor_lists_what_would_start_and_each_fault_and_changes_nothing() {
 
     day.with(|it| (it.slack.missing_scope, it.github.scopes) = (Some("files:write"), Some("gist")));
     day.set("states.in_review = 'Reviewing'\ncodex.command = 'absent-codex app-server'");
+    day.write(".env", &(day.read(".env") + "NO_PROXY=other"));
     day.save();
     let printed = day.cli(&["doctor"], 1).await;
-    for part in ["files:write", "`repo`", "Reviewing", "absent-codex", "4 things to mend"] {
+    for part in [
+        "files:write",
+        "`repo`",
+        "Reviewing",
+        "absent-codex",
+        "NO_PROXY comes from this shell",
+        "It has no checks",
+        "4 things to mend",
+    ] {
         assert!(printed.contains(part), "{part} in {printed}");
     }
     assert!(day.with(|it| it.slack.messages.is_empty() && it.linear.state_of("WEB-1") == "Todo"));
@@ -121,7 +130,15 @@ async fn a_project_is_added_and_removed_while_another_works_on() {
     day.until("its agent gone", |_| day.processes_in("data/workspaces/api") == 0).await;
     assert_eq!(day.requests(&key).len(), 1);
     day.will(&key, hand_in("first"));
-    day.state(&key, "In Review").await;
+    day.back_in_review(&key).await;
+
+    let projects = day.config["projects"].as_table_mut().unwrap();
+    let web = projects.remove("web").unwrap();
+    projects.insert("site".into(), web);
+    day.save();
+    day.card_says(&key, "*site*").await;
+    day.reply(&key, ANA, "Still there?");
+    day.hears(&key, "Still there?").await;
 }
 
 #[tokio::test]

@@ -92,7 +92,18 @@ async fn each_run_has_its_own_port_and_compose_project() {
 
 #[tokio::test]
 async fn submodules_are_there_and_a_user_who_signs_can_commit() {
+    submodules(Day::new().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn submodules_on_an_ssh_host() {
     let mut day = Day::new().await;
+    let _sshd = crate::hosts::start_sshd(&mut day).await;
+    submodules(day).await;
+}
+
+async fn submodules(mut day: Day) {
     day.write("home/.gitconfig", &(day.read("home/.gitconfig") + "[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"));
     let inner = day.with(|it| it.github.commit("lib", "main", &[("lib.txt", "from the library\n")])).unwrap();
     git(&day.path(""), "clone -q github/acme/web.git clone");

@@ -164,3 +164,25 @@ fn commands_are_read_as_people_type_them() {
         assert_eq!(parse(typed, &["deploy"]), expected);
     }
 }
+
+#[test]
+fn an_issue_keeps_its_host_or_gets_the_least_busy_and_a_full_pool_queues() {
+    // Each issue's last host, and whether its workspace is there.
+    for (issues, expected) in [
+        (vec![(None, false); 5], &["a", "b", "a", "b"][..]),
+        (vec![(Some("b"), true); 3], &["b", "b"]),
+        (vec![(Some("a"), false), (Some("b"), false)], &["b", "a"]),
+        (vec![(Some("retired"), true), (None, true)], &["retired", "here"]),
+    ] {
+        let case = |(number, (host, is_there)): (usize, (Option<&str>, bool))| {
+            let mut case = Case::todo();
+            (case.rules.hosts, case.rules.max_agents_per_host) = (vec!["a".into(), "b".into()], Some(2));
+            (case.task.work.host, case.task.work.workspace) = (host.map(String::from), is_there.then(|| "w".into()));
+            case.task.issue.key = number.to_string();
+            case
+        };
+        let cases: Vec<Case> = issues.into_iter().enumerate().map(case).collect();
+        let picked = pick(&Vec::from_iter(cases.iter().map(Case::view)), 10);
+        assert_eq!(Vec::from_iter(picked.iter().map(|(_, host)| host.as_deref().unwrap_or("here"))), expected);
+    }
+}

@@ -56,8 +56,8 @@ pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome
         Role::Reviewer(_) => Wanted::Reading { name: &review, planner: None },
         Role::Planner => Wanted::Reading { name: &task.issue.key, planner: Some(task) },
     };
-    let (host, waiting) =
-        (task.work.host.as_deref(), |why| _ = hub.tell(task.id(), Event::Agent(AgentEvent::HeldUp(why))));
+    let held_up = |why| _ = hub.tell(task.id(), Event::Agent(AgentEvent::HeldUp(why)));
+    let (host, waiting) = (task.work.host.as_deref(), |why| held_up(Some(why)));
     let workspace = match tokio::select! {
         entered = Workspace::enter(&project.site, host, wanted, &waiting) => entered,
         () = stop_wanted(hub, task) => return Ok(None),
@@ -67,7 +67,7 @@ pub(super) async fn attend(hub: &Hub, project: &Project, task: &Task) -> Outcome
         }
         entered => entered?,
     };
-    waiting(String::new());
+    held_up(None);
     let mut sandbox = None;
     let work = async {
         match role {

@@ -1,6 +1,6 @@
 //! A pod for each run, and a volume for each issue.
 
-use super::{Remote, Waiting, quoted};
+use super::{Remote, Waiting, once, quoted};
 use crate::{model::*, settings::Cluster, workspace::Site};
 use async_trait::async_trait;
 use k8s_openapi::{DeepMerge, api::core::v1 as core};
@@ -98,6 +98,10 @@ impl Pod {
         self.pods().await?.get_opt(&self.name).await.map_err(failed("find its pod"))
     }
 
+    async fn delete(&self, pod: &str) -> Outcome {
+        unless_gone(self.pods().await?.delete(pod, &DeleteParams::default()).await, "delete a pod")
+    }
+
     /// Makes what is missing. Returns what is still being waited for.
     async fn step(&self, is_made: &mut bool) -> Outcome<Option<String>> {
         if *is_made {
@@ -109,7 +113,7 @@ impl Pod {
         }
         // A name can have only one pod, which keeps two agents off one volume.
         if self.find().await?.is_some() {
-            return self.end(false).await.map(|()| Some("The last run's pod has yet to end".into()));
+            return self.end().await.map(|()| Some("The last run's pod has yet to end".into()));
         }
         if let Some(volume) = &self.volume {
             match self.volumes().await?.get_opt(&self.name).await.map_err(failed("find its volume"))? {
@@ -201,10 +205,6 @@ impl Remote for Pod {
         Ok(())
     }
 
-    fn place(&self) -> Vec<String> {
-        vec![self.namespace.clone()]
-    }
-
     fn line(&self, script: &str) -> Vec<String> {
         // Codex writes beside its login, and a Secret is read-only.
         let signed_in = r#"test -e /tmp/.signed-in || { mkdir -p "$HOME" "$CODEX_HOME" && cp -Lf /login/* "$CODEX_HOME" && : > /tmp/.signed-in; } || exit"#;
@@ -225,17 +225,19 @@ impl Remote for Pod {
         ended(self.find().await.ok()?.as_ref())
     }
 
-    async fn end(&self, is_sweep: bool) -> Outcome {
-        let pods = self.pods().await?;
-        let mut names = vec![self.name.clone()];
-        if is_sweep {
-            let ours = pods.list(&ListParams::default().labels(&format!("{OWNER}={}", self.owner))).await;
-            names = ours.map_err(failed("list pods"))?.into_iter().filter_map(|pod| pod.metadata.name).collect();
-        }
-        for name in names {
-            unless_gone(pods.delete(&name, &DeleteParams::default()).await, "delete a pod")?;
-        }
-        Ok(())
+    async fn end(&self) -> Outcome {
+        self.delete(&self.name).await
+    }
+
+    async fn sweep(&self) -> Outcome {
+        let sweep = async || {
+            let ours = self.pods().await?.list(&ListParams::default().labels(&format!("{OWNER}={}", self.owner))).await;
+            for name in ours.map_err(failed("list pods"))?.into_iter().filter_map(|pod| pod.metadata.name) {
+                self.delete(&name).await?;
+            }
+            Ok(())
+        };
+        once(self.namespace.clone()).get_or_try_init(sweep).await.copied()
     }
 
     async fn discard(&self) -> Outcome {

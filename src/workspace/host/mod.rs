@@ -49,8 +49,6 @@ trait Remote: Send + Sync {
     async fn begin(&self, _: Waiting<'_>) -> Outcome {
         Ok(())
     }
-    /// The same for all that one sweep clears.
-    fn place(&self) -> Vec<String>;
     /// The local command line that runs `script` there. It exits with [`process::UNREACHABLE`] if it cannot.
     fn line(&self, script: &str) -> Vec<String>;
     /// The same, in a person's terminal.
@@ -65,8 +63,12 @@ trait Remote: Send + Sync {
     async fn trouble(&self) -> Option<String> {
         None
     }
-    /// Undoes `begin`, of this and of every earlier Downbeat with the same data if `is_sweep`.
-    async fn end(&self, _is_sweep: bool) -> Outcome {
+    /// Undoes `begin`.
+    async fn end(&self) -> Outcome {
+        Ok(())
+    }
+    /// Undoes each `begin` of an earlier Downbeat with the same data.
+    async fn sweep(&self) -> Outcome {
         Ok(())
     }
     /// Gives up the storage that was kept for this one workspace.
@@ -84,6 +86,7 @@ pub struct Host {
     pub folders: Folders,
     /// What a login shell has there.
     variables: BTreeMap<String, String>,
+    owner: String,
     /// Marks the workspace's processes there. It is the same in each run, which can so end the last one's.
     mark: String,
     /// Holds the variables that commands get, since a command line can be seen by others.
@@ -92,8 +95,26 @@ pub struct Host {
 }
 
 /// Tells this Downbeat's things from those of others on the same host.
-pub(super) fn owner(site: &Site) -> String {
+fn owner(site: &Site) -> String {
     text::digest(&format!("{:?} {}", nix::unistd::gethostname(), site.folders.root.display()))
+}
+
+static BOOT: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
+
+/// For a folder of one use.
+pub(super) fn fresh_name(site: &Site) -> String {
+    format!("{}-{}-{:x}", owner(site), *BOOT, fastrand::u32(..))
+}
+
+/// Whether a host is there between runs, and shared by them.
+pub fn lasts(host: Option<&str>) -> bool {
+    host != Some(KUBERNETES)
+}
+
+/// For what is done once in a place, before anything new begins there.
+fn once(place: String) -> Arc<OnceCell<()>> {
+    static DONE: Mutex<BTreeMap<String, Arc<OnceCell<()>>>> = Mutex::new(BTreeMap::new());
+    DONE.lock().unwrap_or_else(PoisonError::into_inner).entry(place).or_default().clone()
 }
 
 fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
@@ -115,6 +136,7 @@ impl Host {
             folders: site.folders.clone(),
             variables: site.family.pairs().map(|(name, value)| (name.into(), value.into())).collect(),
             mark: format!("{owner}-{own}"),
+            owner,
             env_file: "/dev/null".into(),
             family: site.family.clone(),
         })
@@ -123,19 +145,20 @@ impl Host {
     /// Makes sure that nothing of an earlier run is left there, and that commands will get `env`.
     pub(super) async fn enter(&mut self, env: BTreeMap<String, String>, waiting: Waiting<'_>) -> Outcome {
         let Some(remote) = self.remote.clone() else { return Ok(()) };
-        let (owner, is_first) = (self.mark.split('-').next().unwrap_or_default().to_owned(), self.first_visit());
-        is_first.0.get_or_try_init(|| remote.end(true)).await?;
+        remote.sweep().await?;
         remote.begin(waiting).await?;
         let look = r#"set -e; umask 077; root=${DOWNBEAT_HOST_DIR:-$HOME/.local/share/downbeat-host}; mkdir -p "$root"; cd "$root"
-            mkdir -p private/making mirrors caches workspaces/.scratch readings; printf '\nDOWNBEAT_HOST_DIR=%s\n' "$(pwd -P)""#;
+            mkdir -p private/making mirrors caches workspaces/.scratch readings; printf '\nDOWNBEAT_HOST_DIR=%s\nHOSTNAME=%s\n' "$(pwd -P)" "$(uname -n)""#;
         let login = r#"bash -lc 'printf "\n"; env; sh -c "$0"' "$1" </dev/null"#;
         let printed = self.unmarked(login, &[look], "").await?;
         self.variables =
             printed.lines().filter_map(|it| it.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect();
         self.folders = Folders { root: self.variable("DOWNBEAT_HOST_DIR").unwrap_or_default() };
-        let scraps = [self.folders.scratch(), self.folders.readings()].map(|it| it.to_string_lossy().into_owned());
-        let sweep = format!(r#"({END}) && chmod -R u+rwX "$2/$1"* "$3/$1"* 2>/dev/null; rm -rf "$2/$1"* "$3/$1"*"#);
-        is_first.1.get_or_try_init(async || self.unmarked(&sweep, &[&owner, &scraps[0], &scraps[1]], "").await).await?;
+        if lasts(self.name.as_deref()) {
+            // By what it calls itself, as one machine may be listed under two names.
+            let machine = once(format!("{:?} {:?}", self.variable("HOSTNAME"), self.folders.root));
+            machine.get_or_try_init(|| self.clear_scraps()).await?;
+        }
 
         let path = self.variables.get_key_value("PATH");
         let lines: String = env
@@ -150,12 +173,19 @@ impl Host {
         Ok(())
     }
 
-    /// What a killed Downbeat left on a host is cleared once, before anything new begins there.
-    fn first_visit(&self) -> Arc<(OnceCell<()>, OnceCell<String>)> {
-        type Visit = Arc<(OnceCell<()>, OnceCell<String>)>;
-        static VISITS: LazyLock<Mutex<BTreeMap<Vec<String>, Visit>>> = LazyLock::new(Mutex::default);
-        let place = self.remote.as_ref().map_or(Vec::new(), |remote| remote.place());
-        VISITS.lock().unwrap_or_else(PoisonError::into_inner).entry(place).or_default().clone()
+    /// Clears what a killed Downbeat left. Hosts may share a home folder, so what is this one's stays.
+    async fn clear_scraps(&self) -> Outcome {
+        let clear = r#"owner=$1 ours=$2; for scrap in "$3/$owner"* "$4/$owner"*; do set -- "$scrap"; case $1 in */$ours*) continue;; esac;"#;
+        let [scratch, readings] =
+            [self.folders.scratch(), self.folders.readings()].map(|it| it.to_string_lossy().into_owned());
+        let (script, ours) = (format!("({END}) || exit; {clear} {REMOVE} done"), format!("{}-{}", self.owner, *BOOT));
+        self.unmarked(&script, &[&self.owner, &ours, &scratch, &readings], "").await.map(drop)
+    }
+
+    /// Clears what a killed Downbeat left, where that takes no visit.
+    pub(super) async fn sweep(&self) -> Outcome {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        remote.sweep().await
     }
 
     /// Ends the workspace's processes, removes `scrap`, and lets go of the host.
@@ -163,11 +193,11 @@ impl Host {
         let Some(remote) = &self.remote else { return Ok(()) };
         let mut left = Ok(String::new());
         if self.env_file.starts_with(&self.folders.root) {
-            let script = format!(r#"({END}); rm -f "$2"; set -- "$3"; test -z "$1" || {{ {} }}"#, files::REMOVE);
+            let script = format!(r#"({END}); rm -f "$2"; set -- "$3"; test -z "$1" || {{ {} }}"#, REMOVE);
             let [file, scrap] = [&*self.env_file, scrap.unwrap_or("".as_ref())].map(Path::to_string_lossy);
             left = self.unmarked(&script, &[&self.mark, &file, &scrap], "").await;
         }
-        remote.end(false).await.and(left).map(drop)
+        remote.end().await.and(left).map(drop)
     }
 
     pub(super) async fn discard(&self) -> Outcome {

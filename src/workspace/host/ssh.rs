@@ -30,10 +30,6 @@ impl Ssh {
 
 #[async_trait]
 impl Remote for Ssh {
-    fn place(&self) -> Vec<String> {
-        self.line("")
-    }
-
     fn line(&self, script: &str) -> Vec<String> {
         self.with("-T", script)
     }
