@@ -148,9 +148,8 @@ impl Server {
         let error = loop {
             let steers = std::mem::take(&mut self.0.borrow_mut().steers);
             for steer in steers {
-                let parts = items(&steer["input"]).map(|part| {
-                    if part["type"] == "localImage" { json!({"type": "input_image"}) } else { part.clone() }
-                });
+                let parts = items(&steer["input"])
+                    .map(|part| if part["type"] != "text" { json!({"type": "input_image"}) } else { part.clone() });
                 self.record(json!({"role": "user", "content": parts.collect::<Vec<_>>()}));
                 self.notify(
                     "item/completed",

@@ -46,7 +46,9 @@ pub(super) async fn take_back(hub: Arc<Hub>) -> Outcome {
     loop {
         let lent: Vec<_> = hub.store.tasks().into_iter().filter(|task| task.is_attached).collect();
         for task in lent.iter().filter(|task| hub.task(task.id()).is_ok()) {
-            if File::open(hub.folders.attachment(&task.issue.key)).map_or(true, |lock| lock.try_lock_shared().is_ok()) {
+            // Held meanwhile, so that nobody attaches to what is being handed back.
+            let lock = File::open(hub.folders.attachment(&task.issue.key));
+            if task.run.is_none() && lock.as_ref().map_or(true, |lock| lock.try_lock_shared().is_ok()) {
                 let has_changed = mark(&hub, task).await.ok() != task.work.mark;
                 hub.tell(task.id(), Event::HandedBack { has_changed })?;
             }

@@ -76,7 +76,16 @@ impl Workshop for Machines {
         // A host that was never reached has nothing, though a volume may have been made for it.
         let is_bound = task.work.workspace.is_some() || !crate::workspace::lasts(task.work.host.as_deref());
         let host = task.work.host.as_deref().filter(|_| is_bound);
-        Workspace::enter(site, host, Wanted::Own(task), &drop).await?.retire(&task.issue.key, pushed(task)).await
+        let retired = async {
+            Workspace::enter(site, host, Wanted::Own(task), &drop).await?.retire(&task.issue.key, pushed(task)).await
+        };
+        // Giving up would forget where the work is.
+        retired.await.map_err(|failure| match (host, &task.work.workspace) {
+            (Some(host), Some(path)) => {
+                Failure::Passing(format!("It is still at {} on {host}. {failure}", path.display()))
+            }
+            _ => failure,
+        })
     }
 }
 

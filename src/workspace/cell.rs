@@ -4,7 +4,7 @@ use super::{Purpose, Sandbox, Site, Wanted, Workspace};
 use crate::{
     codex::{Codex, Reach},
     model::*,
-    process::{Child, Family, MARKER},
+    process::{Child, Family, MARKER, UNREACHABLE},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -173,7 +173,12 @@ async fn run(cell: Cell, script: &str) -> Outcome<i32> {
         Some(job) => {
             let mut job =
                 Child::spawn(job.command().stdin(Stdio::null()).stdout(Stdio::inherit()).stderr(Stdio::inherit()))?;
-            job.0.wait().await.during("The command could not be waited for")?.code().unwrap_or(1)
+            match job.0.wait().await.during("The command could not be waited for")?.code() {
+                Some(UNREACHABLE) | None if cell.reach.is_remote => {
+                    return Err(Failure::Passing("The connection was dropped.".into()));
+                }
+                code => code.unwrap_or(1),
+            }
         }
     };
     codex.close().await;

@@ -33,7 +33,7 @@ impl Site {
         let real = host
             .sh("Making the workspaces' folder", r#"mkdir -p "$1" && cd "$1" && pwd -P"#, &[&root.to_string_lossy()])
             .await?;
-        Ok(real.trim_end().into())
+        Ok(real.lines().last().unwrap_or_default().into())
     }
 
     /// The project's workspaces on a host, whoever made them. The visit also clears what a killed Downbeat left there.
@@ -72,7 +72,7 @@ impl Workspace {
             Wanted::Scratch(purpose) => (None, purpose),
             Wanted::Reading { planner, .. } => (planner, Purpose::Reading),
         };
-        let once = host::fresh_name(site);
+        let once = host::fresh_name(site)?;
         let what = task.map_or(once.clone(), |task| task.id().0.clone());
         let mut workspace = Self {
             site: site.clone(),

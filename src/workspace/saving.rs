@@ -31,7 +31,10 @@ git bundle create -q "$2" "$1" --not --remotes
 impl Workspace {
     /// Returns, in Markdown, how to get back what had not been pushed.
     pub async fn retire(&self, key: &str, pushed: Option<&str>) -> Outcome<Option<String>> {
-        let is_empty = self.sh("Looking at the workspace", r#"ls -A "$1" 2>/dev/null | head -n 1"#).await?.is_empty();
+        let is_empty = self
+            .sh("Looking at the workspace", r#"test ! -e "$1" || { ls -A "$1" || echo unreadable; } | head -n 1"#)
+            .await?
+            .is_empty();
         let name = format!("{}-{}", super::folder_name(key), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let saved = match self.is_ready().await? && !is_empty {
             true => self.save(&name, pushed).await,

@@ -149,6 +149,26 @@ async fn a_restart_clears_the_jobs_that_were_left_on_a_host() {
 }
 
 #[tokio::test]
+#[ignore = "needs sshd"]
+async fn a_host_that_cannot_answer_properly_loses_no_work() {
+    let (mut day, _sshd) = with_sshd("").await;
+    day.with(|it| it.github.commit("web", "master", &[("old", "")])).unwrap();
+    day.start().await;
+    let key = at_work(&day).await;
+    day.stop(Signal::SIGTERM).await;
+
+    let profile = day.read("far/.profile");
+    day.install("realpath", "echo No realpath here >&2; exit 127");
+    day.env.clear();
+    day.write("far/.profile", &format!("{profile}; PATH={}:$PATH", day.path("bin").display()));
+    git(&day.path("github/acme/web.git"), "branch -D master");
+    day.start().await;
+    day.card_says(&key, "No realpath here").await;
+    day.write("far/.profile", &profile);
+    goes_on_and_is_saved(&day, &key).await;
+}
+
+#[tokio::test]
 #[ignore = "needs sshd and the real Codex"]
 async fn on_a_host_the_agent_finds_no_secret_and_writes_nowhere_else() {
     let (mut day, _sshd) = with_sshd("").await;

@@ -70,7 +70,9 @@ pub(in crate::supervisor) async fn prove(
         }
         tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
     };
+    let trouble = bench.workspace.host.trouble().await;
     bench.workspace.close().await;
+    trouble.filter(|_| job.state != JobState::Done).map_or(Ok(()), |why| Err(Failure::Passing(why)))?;
     match end(queue, &job)? {
         JobEnd { failure: Some(why), .. } if !bench.had_a_sandbox() => {
             Err(Failure::Passing(format!("The job's sandbox or host failed: it {why}")))

@@ -91,6 +91,7 @@ fn held_up(effect: &Effect) -> Option<&'static str> {
     match effect {
         Effect::Forge(ForgeWrite::Publish { .. }) => Some("The work cannot be handed in"),
         Effect::Prove { .. } => Some("A job cannot be run"),
+        Effect::Clear => Some("The workspace cannot be saved and removed"),
         Effect::File { .. } => Some("The plan cannot be filed"),
         _ => None,
     }

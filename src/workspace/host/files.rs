@@ -84,8 +84,15 @@ impl Host {
             return Ok(paths.iter().map(|path| path.canonicalize().ok()).collect());
         }
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        let script = r#"for path; do test -e "$path" && realpath "$path" || echo; done"#;
+        // A wrong "it is not there" could cost a workspace, so anything odd is an error.
+        let script =
+            r#"for path; do real=; test ! -e "$path" || real=$(realpath "$path") || exit; printf '\0%s' "$real"; done"#;
         let found = self.sh("Looking at the host", script, &Vec::from_iter(paths.iter().map(|it| &**it))).await?;
-        Ok(found.lines().map(|line| Some(line).filter(|line| !line.is_empty()).map(PathBuf::from)).collect())
+        let found: Vec<_> = found.split('\0').skip(1).map(|real| (!real.is_empty()).then(|| real.into())).collect();
+        if found.len() == paths.len() {
+            Ok(found)
+        } else {
+            Err(Failure::Passing("The host's answer was cut short.".into()))
+        }
     }
 }

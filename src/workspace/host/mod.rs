@@ -21,10 +21,16 @@ use std::{
     sync::{Arc, LazyLock, Mutex, PoisonError},
     time::Duration,
 };
-use tokio::{process::Command, sync::OnceCell};
+use tokio::{
+    process::Command,
+    sync::{OnceCell, OwnedMutexGuard},
+};
 
 /// Enough for the first checkout of a very large repository.
 const TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// The exit code of whatever ran in a pod that was evicted.
+const KILLED: i32 = 137;
 
 /// Kills every process whose marker begins with `$1`, and fails if one outlives that.
 const END: &str = r#"
@@ -38,6 +44,9 @@ for signal in TERM 0 0 0 0 KILL KILL KILL; do
 done
 echo "These processes cannot be ended:" $found; exit 1
 "#;
+
+/// Begins the mark of a person's own session, which outlives Downbeat.
+const APART: &str = "apart-";
 
 /// Tells what is holding a start up.
 pub type Waiting<'a> = &'a (dyn Fn(String) + Sync);
@@ -92,18 +101,35 @@ pub struct Host {
     /// Holds the variables that commands get, since a command line can be seen by others.
     env_file: PathBuf,
     family: Family,
+    turn: Option<Arc<OwnedMutexGuard<()>>>,
 }
 
-/// Tells this Downbeat's things from those of others on the same host.
-fn owner(site: &Site) -> String {
-    text::digest(&format!("{:?} {}", nix::unistd::gethostname(), site.folders.root.display()))
+/// Tells this Downbeat's things from those of others on the same host. A laptop's or a container's name would change.
+fn owner(site: &Site) -> Outcome<String> {
+    let file = site.folders.private().join("owner");
+    if let Some(known) = std::fs::read_to_string(&file).ok().filter(|it| it.len() == 16 && it.is_ascii()) {
+        return Ok(known);
+    }
+    let new = format!("{:016x}", fastrand::u64(..));
+    std::fs::write(file, &new).map(|()| new).during("data_dir could not be written to")
+}
+
+/// One user of a workspace at a time, so that a late clean-up cannot hit the next.
+async fn turn_at(mark: &str) -> OwnedMutexGuard<()> {
+    static TURNS: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let turn = {
+        let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(mark.into()).or_default().clone()
+    };
+    turn.lock_owned().await
 }
 
 static BOOT: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
 
 /// For a folder of one use.
-pub(super) fn fresh_name(site: &Site) -> String {
-    format!("{}-{}-{:x}", owner(site), *BOOT, fastrand::u32(..))
+pub(super) fn fresh_name(site: &Site) -> Outcome<String> {
+    Ok(format!("{}-{}-{:x}", owner(site)?, *BOOT, fastrand::u32(..)))
 }
 
 /// Whether a host is there between runs, and shared by them.
@@ -124,7 +150,7 @@ fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 impl Host {
     /// `what` names the workspace among all of this Downbeat's. `is_kept` if its files must outlive this run.
     pub(super) fn new(site: &Site, name: Option<&str>, what: &str, is_kept: bool) -> Outcome<Self> {
-        let (owner, own) = (owner(site), text::digest(what));
+        let (owner, own) = (owner(site)?, text::digest(what));
         let remote: Option<Arc<dyn Remote>> = match name {
             None => None,
             Some(KUBERNETES) => Some(Arc::new(kubernetes::Pod::new(site, &owner, &own, what, is_kept)?)),
@@ -139,12 +165,14 @@ impl Host {
             owner,
             env_file: "/dev/null".into(),
             family: site.family.clone(),
+            turn: None,
         })
     }
 
     /// Makes sure that nothing of an earlier run is left there, and that commands will get `env`.
     pub(super) async fn enter(&mut self, env: BTreeMap<String, String>, waiting: Waiting<'_>) -> Outcome {
         let Some(remote) = self.remote.clone() else { return Ok(()) };
+        self.turn = Some(Arc::new(turn_at(&self.mark).await));
         remote.sweep().await?;
         remote.begin(waiting).await?;
         let look = r#"set -e; umask 077; root=${DOWNBEAT_HOST_DIR:-$HOME/.local/share/downbeat-host}; mkdir -p "$root"; cd "$root"
@@ -167,7 +195,7 @@ impl Host {
             .map(|(name, value)| format!("export {}\n", quoted([&*format!("{name}={value}")])))
             .collect();
         let file = self.folders.private().join(format!("env-{}", self.mark));
-        let script = format!(r#"umask 077; cat > "$2" || exit; {END}"#);
+        let script = format!(r#"umask 077; cat > "$2" && ({END}) && set -- "{APART}$1" && ({END})"#);
         self.unmarked(&script, &[&self.mark, &file.to_string_lossy()], &lines).await?;
         self.env_file = file;
         Ok(())
@@ -190,7 +218,7 @@ impl Host {
 
     /// Ends the workspace's processes, removes `scrap`, and lets go of the host.
     pub(super) async fn leave(&self, scrap: Option<&Path>) -> Outcome {
-        let Some(remote) = &self.remote else { return Ok(()) };
+        let (Some(remote), Some(_)) = (&self.remote, &self.turn) else { return Ok(()) };
         let mut left = Ok(String::new());
         if self.env_file.starts_with(&self.folders.root) {
             let script = format!(r#"({END}); rm -f "$2"; set -- "$3"; test -z "$1" || {{ {} }}"#, REMOVE);
@@ -233,23 +261,23 @@ impl Host {
             command.args(&words[1..]).current_dir(folder);
             return command;
         };
-        start(family, &remote.line(&self.script(folder, words)))
+        start(family, &remote.line(&self.script("", folder, words)))
     }
 
     pub(super) fn command_in_terminal(&self, family: &Family, folder: &Path, words: &[&str]) -> Command {
         let Some(remote) = &self.remote else { return self.command(family, folder, words) };
-        start(family, &remote.line_in_terminal(&self.script(folder, words)))
+        start(family, &remote.line_in_terminal(&self.script(APART, folder, words)))
     }
 
-    fn script(&self, folder: &Path, words: &[&str]) -> String {
+    fn script(&self, apart: &str, folder: &Path, words: &[&str]) -> String {
         let [file, folder] = [&*self.env_file, folder].map(|path| quoted([&*path.to_string_lossy()]));
-        format!(". {file} && cd {folder} && {MARKER}={} exec {}", self.mark, quoted(words.iter().copied()))
+        format!(". {file} && cd {folder} && {MARKER}={apart}{} exec {}", self.mark, quoted(words.iter().copied()))
     }
 
     /// As git's `--receive-pack`, this has a push go to `repository` there.
     pub(super) fn receiver(&self, repository: &Path) -> Option<String> {
-        let script = r#"test -d "$0/objects" || git init -q --bare --template= "$0" >&2; exec git -c gc.auto=0 -c maintenance.auto=false receive-pack "$0""#;
-        let script = self.script("/".as_ref(), &["sh", "-c", script, &repository.to_string_lossy()]);
+        let script = r#"test -d "$0/objects" || git init -q --bare --template= "$0" >&2; exec git -c gc.auto=0 -c maintenance.auto=false -c receive.denyDeleteCurrent=ignore receive-pack "$0""#;
+        let script = self.script("", "/".as_ref(), &["sh", "-c", script, &repository.to_string_lossy()]);
         // Git adds a path, which is not wanted.
         Some(quoted(self.remote.as_ref()?.line(&script).iter().map(String::as_str)) + " #")
     }
@@ -272,7 +300,7 @@ impl Host {
     /// Tells a host that did not answer from a command that failed.
     pub(super) fn judge(&self, what: &str, output: process::Output) -> Outcome<String> {
         match (&self.name, output.code) {
-            (Some(name), Some(process::UNREACHABLE | -1)) => {
+            (Some(name), Some(process::UNREACHABLE | KILLED | -1)) => {
                 Err(Failure::Passing(format!("{name} cannot be reached. {}", text::tail(output.stderr.trim(), 400))))
             }
             _ => output.success(what),
