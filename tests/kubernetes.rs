@@ -93,7 +93,7 @@ async fn a_deleted_pod_is_named_and_its_volume_outlasts_it_and_a_kill() {
     );
     day.hears(&key, "seen .").await;
     space.kubectl("delete pods --all --wait=false");
-    day.card_says(&key, "Its pod was deleted").await;
+    day.thread_says(&key, "Its pod was deleted").await;
     day.hears(&key, "is in your hands").await;
 
     day.stop(Signal::SIGKILL).await;

@@ -60,6 +60,10 @@ impl Step<'_> {
             self.count_failure(&error);
             (FIRST_BACKOFF, self.task.allowance.failures)
         };
+        // The card says it only until the next try, which may be moments away.
+        if is_setback && tries == 1 && self.task.work.host.is_some() {
+            self.record(None, format!("🔌 {}", text::line(&error, 200)));
+        }
         if is_setback && tries >= MOST_SETBACKS {
             self.park(format!("It could not get going in {tries} tries. The last error: {error}"));
         }

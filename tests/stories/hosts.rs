@@ -99,7 +99,7 @@ async fn a_dropped_connection_is_named_and_the_old_agent_is_ended_before_the_nex
         .filter(|it| it.name() == "ssh")
         .for_each(|it| _ = nix::sys::signal::kill(pid(it), Signal::SIGKILL));
 
-    day.card_says(&key, "On one: The connection was dropped").await;
+    day.thread_says(&key, "On one: The connection was dropped").await;
     day.hears(&key, "is in your hands").await;
     assert!(!old.is_empty() && old.iter().all(|pid| !std::path::Path::new(&format!("/proc/{pid}/cwd")).exists()));
     day.card_says(&key, "on one").await;
@@ -118,12 +118,12 @@ async fn a_symphony_pool_passes_over_a_dead_host_and_never_falls_back_to_this_ma
     day.start().await;
     day.until("the leftover gone", |_| count(&day, "far/spaces") == 0).await;
     let first = day.issue("First", "Todo");
-    day.card_says(&first, "down cannot be reached").await;
+    day.thread_says(&first, "down cannot be reached").await;
     day.hears(&first, &first).await;
     assert_eq!(day.read(&format!("far/spaces/{first}/hooked")).trim(), day.path("far").to_str().unwrap());
 
     let second = day.issue("Second", "Todo");
-    day.card_says(&second, "down cannot be reached").await;
+    day.thread_says(&second, "down cannot be reached").await;
     day.settle().await;
     assert!(day.requests(&second).is_empty() && day.agent_processes() == 0);
     let printed = day.cli(&["doctor"], 1).await;
