@@ -149,3 +149,17 @@ fn a_prompt_gets_the_issue_as_text_however_the_file_was_saved() {
     let prompt = project(WITH_WORKFLOW, workflow).unwrap().workflow.render(&task, &Briefing::default());
     assert_eq!(prompt.unwrap(), "Å全 {{ x }}|bug||WEB-1 Todo|2");
 }
+
+#[test]
+fn a_pod_template_is_read_whole_or_refused() {
+    let config = "projects.web = {linear_project = 'web-3f9c1a2b7d4e', repo = 'acme/web'}\n\
+        worker.kubernetes = {namespace = 'a', image = 'b', secret = 'c', pod_template = 'WORKFLOW.md'}";
+    let good = "\u{feff}kind: Pod\r\nspec: {containers: [{name: agent, resources: {requests: {cpu: 0.5}}}]}\r\n";
+    let template = project(config, good).unwrap().worker.cluster.unwrap().template;
+    assert_eq!(serde_json::json!(template)["spec"]["containers"][0]["resources"]["requests"]["cpu"], "0.5");
+    for (typed, key) in
+        [("containers: []", "containers"), (&good.replace("requests", "request"), "spec.containers.resources.request")]
+    {
+        assert!(project(config, typed).err().unwrap().contains(&format!("a Pod has no `{key}`")));
+    }
+}

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use miette::miette;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use std::{num::NonZeroUsize, path::PathBuf};
 
 /// The host's name for any pod.
@@ -87,10 +88,27 @@ impl Settings {
             let wrong =
                 |why: &dyn std::fmt::Display| miette!("`worker.kubernetes.pod_template`: {}: {why}", path.display());
             let text = read_text(&resolve(&path, &self.path)).map_err(|why| wrong(&why))?;
-            serde_saphyr::from_str(&text).map_err(|why| wrong(&why))
+            let pod: Pod = serde_saphyr::from_str(&text).map_err(|why| wrong(&why))?;
+            match ignored(&serde_saphyr::from_str(&text).unwrap_or_default(), &json!(pod)) {
+                Some(key) => Err(wrong(&format!("a Pod has no `{}`. Check its spelling and indentation.", &key[1..]))),
+                None => Ok(pod),
+            }
         };
         let (template, volume_size) =
             (pod_template.map(read).transpose()?.unwrap_or_default(), volume_size.unwrap_or("20Gi".into()));
         Ok(Cluster { namespace, image, secret, template, volume_size, storage_class })
+    }
+}
+
+/// The path of a key that was typed and not read. The library drops what it does not know.
+fn ignored(typed: &Value, read: &Value) -> Option<String> {
+    let below = |(key, own): (&String, &Value)| match read.get(key) {
+        None => (!own.is_null()).then(|| format!(".{key}")),
+        Some(read) => ignored(own, read).map(|rest| format!(".{key}{rest}")),
+    };
+    match typed {
+        Value::Object(fields) => fields.iter().find_map(below),
+        Value::Array(items) => items.iter().zip(0..).find_map(|(own, at)| ignored(own, &read[at])),
+        _ => None,
     }
 }

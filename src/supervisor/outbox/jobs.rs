@@ -7,10 +7,10 @@ use super::super::{
 use crate::{
     campaign::{
         Git, Home,
-        jobs::{Job, JobState, Prepared, Queue, Request, worker},
+        jobs::{Job, JobState, Level, Prepared, Queue, Request, worker},
     },
     model::*,
-    workspace::Bench,
+    workspace::{Bench, lasts},
 };
 use std::time::Duration;
 use tokio::time::Instant;
@@ -45,6 +45,8 @@ pub(in crate::supervisor) async fn prove(
     let (key, commit, command) = (task.issue.key.clone(), commit.parse()?, command.to_owned());
     let (what, prepared) =
         (format!("{key}: {name}"), Some(Prepared { folder: bench.folder().into(), via: bench.via.clone() }));
+    // A job with a host to itself is the cluster's to schedule.
+    let level = if lasts(task.work.host.as_deref()) { Level::Light } else { Level::None };
     let awaited = blocking(move || {
         let (request, tag, queue) = match campaign {
             Some(campaign) => {
@@ -53,7 +55,7 @@ pub(in crate::supervisor) async fn prove(
             }
             None => {
                 let request =
-                    Request { minutes: CHECK_MINUTES, ..Request::new(&Git::open(&mirror)?, commit, &command)? };
+                    Request { minutes: CHECK_MINUTES, level, ..Request::new(&Git::open(&mirror)?, commit, &command)? };
                 (request, key, Queue::at(&own_queue)?)
             }
         };
