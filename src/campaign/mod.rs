@@ -23,7 +23,7 @@ pub mod worktrees;
 pub use git::{Git, warn_of_uncommitted};
 pub use home::Home;
 
-use crate::model::{Failure, Outcome};
+pub use crate::model::refuse;
 
 /// Whether the binary was called through a link named `campaign`.
 pub fn is_called_by_name() -> bool {
@@ -42,10 +42,6 @@ pub fn command(arguments: impl std::fmt::Display) -> String {
 /// What a sub-task's branch, work tree and journal are named after.
 pub fn task_writer(id: &str, task: &str) -> String {
     format!("{id}--{task}")
-}
-
-pub fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
-    Err(Failure::Refused(why.into()))
 }
 
 fn quoted(path: &std::path::Path) -> String {

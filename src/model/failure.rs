@@ -19,6 +19,10 @@ pub enum Failure {
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
+pub fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
+    Err(Failure::Refused(why.into()))
+}
+
 impl Failure {
     /// Whether waiting, without anyone's help, may be enough.
     pub fn passes(&self) -> bool {

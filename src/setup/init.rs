@@ -39,10 +39,6 @@ pub struct Init {
 
 const ASKING: &str = "The terminal could not be read";
 
-fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
-    Err(Failure::Refused(why.into()))
-}
-
 impl Init {
     fn may_ask(&self) -> bool {
         !self.no_input && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()

@@ -36,10 +36,6 @@ pub(super) struct Asked<'a> {
 
 type Done = Outcome<Option<(TaskId, Event)>>;
 
-fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
-    Err(Failure::Refused(why.into()))
-}
-
 /// The address in a pasted link, which may have come with a label.
 fn address(typed: &str) -> &str {
     typed.rsplit("](").next().unwrap_or(typed).trim_end_matches(')')

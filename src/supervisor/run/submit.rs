@@ -34,10 +34,6 @@ pub(super) struct Quotes {
     quotes: Vec<String>,
 }
 
-fn refuse<T>(why: impl Into<String>) -> Outcome<T> {
-    Err(Failure::Refused(why.into()))
-}
-
 impl Session<'_> {
     pub(super) async fn submit(&mut self, submit: Submit) -> Outcome<String> {
         let Submit { title, body, summary, answers, evidence, risk } = submit;

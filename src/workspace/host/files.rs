@@ -4,7 +4,7 @@ use super::{Host, TIMEOUT};
 use crate::{
     model::*,
     process::{self, Child, Output, Tail},
-    workspace::{blocking, remove_now},
+    workspace::{blocking, remove},
 };
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use std::{
@@ -74,8 +74,7 @@ impl Host {
         if self.remote.is_some() {
             return self.sh("Removing a folder", REMOVE, &[&path.to_string_lossy()]).await.map(drop);
         }
-        let path = path.to_owned();
-        tokio::task::spawn_blocking(move || remove_now(&path)).await.during("A removal failed")?
+        remove(path).await
     }
 
     /// Each path with its links resolved, if it exists.
